@@ -1,0 +1,82 @@
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+use serde_bytes::ByteArray;
+use sha2::{Digest, Sha256};
+
+/// Names an event, a memory, a project or an origin.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Id(pub [u8; 16]);
+
+impl Id {
+    pub fn random() -> Self {
+        let mut bytes = [0; 16];
+        getrandom::fill(&mut bytes).expect("the operating system provides randomness");
+        Self(bytes)
+    }
+
+    /// The same parts give the same id everywhere, which makes repeating a write harmless.
+    /// Stored data depends on this function: never change it.
+    pub fn derive(parts: &[&dyn AsRef<[u8]>]) -> Self {
+        let mut hash = Sha256::new();
+        for part in parts {
+            hash.update((part.as_ref().len() as u64).to_le_bytes());
+            hash.update(part);
+        }
+        let digest = hash.finalize();
+        Self(std::array::from_fn(|at| digest[at]))
+    }
+
+    pub fn short(self) -> String {
+        hex::encode(&self.0[..4])
+    }
+
+    /// Whether hexadecimal digits, in either case, begin this id.
+    pub fn starts_with(self, prefix: &str) -> bool {
+        let digits = self.0.into_iter().flat_map(|byte| [byte >> 4, byte & 15]);
+        (1..=32).contains(&prefix.len())
+            && prefix.chars().zip(digits).all(|(typed, digit)| typed.to_digit(16) == Some(digit.into()))
+    }
+}
+
+impl AsRef<[u8]> for Id {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&hex::encode(self.0))
+    }
+}
+
+impl fmt::Debug for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.short())
+    }
+}
+
+impl FromStr for Id {
+    type Err = hex::FromHexError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        hex::FromHex::from_hex(text).map(Self)
+    }
+}
+
+impl Serialize for Id {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if serializer.is_human_readable() { serializer.collect_str(self) } else { serializer.serialize_bytes(&self.0) }
+    }
+}
+
+impl<'de> Deserialize<'de> for Id {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if deserializer.is_human_readable() {
+            String::deserialize(deserializer)?.parse().map_err(D::Error::custom)
+        } else {
+            ByteArray::deserialize(deserializer).map(|bytes| Self(bytes.into_array()))
+        }
+    }
+}

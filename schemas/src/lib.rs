@@ -1,0 +1,29 @@
+//! The vocabulary of retold: events, memories, settings and socket messages. No I/O and no async.
+//!
+//! This crate is internal to the `retold` binary. Its API may change in any release.
+
+mod envelope;
+mod id;
+pub mod limits;
+mod memory;
+mod payload;
+pub mod protocol;
+mod redact;
+pub mod settings;
+pub mod text;
+mod time;
+
+pub use envelope::{Draft, Envelope, Position, Stream};
+pub use id::Id;
+pub use memory::{Edit, Kind, Memory, Scope, Source, State, Statement, Tier};
+pub use payload::{Injection, Moment, Payload, Place, ToolCall};
+pub use redact::{redact, redact_within};
+pub use strum::VariantNames;
+pub use time::{Hlc, Time};
+
+/// MessagePack with field names, so that fields can be added later.
+pub fn encode(value: &impl serde::Serialize) -> Vec<u8> {
+    rmp_serde::to_vec_named(value).expect("our own types always encode")
+}
+
+pub use rmp_serde::{decode::Error as DecodeError, from_slice as decode};

@@ -1,0 +1,14 @@
+//! Every size limit, in bytes unless named otherwise. `docs/reliability.md` lists them for users.
+
+pub const HOOK_PAYLOAD: usize = 16 << 20;
+pub const CAPTURED_PROMPT: usize = 32 << 10;
+pub const CAPTURED_DOCUMENT: usize = 16 << 10;
+pub const CAPTURED_DETAIL: usize = 1 << 10;
+pub const MEMORY_TEXT: usize = 16 << 10;
+pub const QUERY: usize = 32 << 10;
+pub const LABEL: usize = 1 << 10;
+pub const PATHS_PER_MEMORY: usize = 64;
+pub const SPOOL_FILES: usize = 50_000;
+pub const MCP_MESSAGE: usize = 1 << 20;
+pub const IMPORT_ROW: usize = 16 << 20;
+pub const REQUEST: usize = 64 << 20;

@@ -1,0 +1,202 @@
+//! Memories. Variant and field names are stored in the log and printed in JSON: add, but never rename.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantNames};
+
+use crate::{Id, Stream, Time, limits, redact, redact_within};
+
+macro_rules! words {
+    ($($item:item)*) => {$(
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Serialize, Deserialize, Display, EnumString, VariantNames)]
+        #[serde(rename_all = "snake_case")]
+        #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+        $item
+    )*};
+}
+pub(crate) use words;
+
+words! {
+    pub enum Kind { Constraint, Correction, Preference, Decision, #[default] Fact, Reference, Task, Episode }
+
+    pub enum Scope { #[default] Project, User, Team }
+
+    pub enum Tier { #[default] Permanent, Temporary }
+
+    pub enum State { #[default] Active, Superseded, Expired, Forgotten }
+
+    pub enum Source {
+        /// `retold remember` or `/mem remember`.
+        Command,
+        /// "Remember…" in a prompt.
+        Request,
+        /// Said in passing in a prompt.
+        Prompt,
+        /// Saved by the agent through MCP.
+        Agent,
+        /// Derived from tool calls.
+        Tool,
+        /// Read in a document.
+        File,
+        /// Imported from the agent's own instruction and memory files.
+        Instructions,
+        #[default]
+        Import,
+        ClaudeMem,
+        Letta,
+    }
+}
+
+impl Kind {
+    pub fn is_rule(self) -> bool {
+        matches!(self, Self::Constraint | Self::Correction | Self::Preference)
+    }
+}
+
+impl Source {
+    /// The user's own words, which alone count as saying something again.
+    pub fn is_user(self) -> bool {
+        matches!(self, Self::Command | Self::Request | Self::Prompt)
+    }
+
+    /// Text that someone else could have written.
+    pub fn is_untrusted(self) -> bool {
+        matches!(self, Self::Tool | Self::File | Self::ClaudeMem | Self::Letta)
+    }
+}
+
+/// What a new memory says.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Statement {
+    pub text: Arc<str>,
+    pub kind: Kind,
+    pub tier: Tier,
+    pub source: Source,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pinned: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub paths: Vec<String>,
+    /// The file or record that it was read from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source_ref: Option<String>,
+    /// The command whose failure it mends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+}
+
+impl Statement {
+    pub fn new(text: &str, kind: Kind, tier: Tier, source: Source) -> Self {
+        Self { text: text.into(), kind, tier, source, ..Self::default() }
+    }
+
+    /// Redacts it, or says why it cannot be stored.
+    pub fn checked(self) -> Result<Self, String> {
+        let label = |label: String| redact_within(&label, limits::LABEL);
+        Ok(Self {
+            text: checked_text(&self.text)?,
+            paths: checked_paths(self.paths)?,
+            source_ref: self.source_ref.map(label),
+            command: self.command.map(label),
+            ..self
+        })
+    }
+
+    pub fn stream(&self, scope: Scope, project: Option<Id>) -> Stream {
+        match (scope, project) {
+            (Scope::Team, Some(project)) => Stream::Team(project),
+            _ if self.source == Source::Tool || self.kind == Kind::Episode => Stream::Local,
+            _ => Stream::Personal,
+        }
+    }
+}
+
+fn checked_text(text: &str) -> Result<Arc<str>, String> {
+    if text.len() > limits::MEMORY_TEXT {
+        return Err(format!("the text is {} bytes and the limit is {}; split it", text.len(), limits::MEMORY_TEXT));
+    }
+    match redact(&text.replace("\r\n", "\n")).trim() {
+        "" => Err("the text is empty, or all of it is marked private".into()),
+        text => Ok(text.into()),
+    }
+}
+
+fn checked_paths(paths: Vec<String>) -> Result<Vec<String>, String> {
+    if paths.len() > limits::PATHS_PER_MEMORY || paths.iter().any(|path| path.len() > limits::LABEL) {
+        return Err(format!("a memory takes up to {} paths of {} bytes", limits::PATHS_PER_MEMORY, limits::LABEL));
+    }
+    Ok(paths.iter().map(|path| redact(path.trim())).filter(|path| !path.is_empty()).collect())
+}
+
+/// The fields that an edit sets; the others stay.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Edit {
+    pub text: Option<Arc<str>>,
+    pub kind: Option<Kind>,
+    pub tier: Option<Tier>,
+    pub pinned: Option<bool>,
+    pub paths: Option<Vec<String>>,
+}
+
+impl Edit {
+    pub fn checked(self) -> Result<Self, String> {
+        let text = self.text.as_deref().map(checked_text).transpose()?;
+        Ok(Self { text, paths: self.paths.map(checked_paths).transpose()?, ..self })
+    }
+}
+
+/// A memory as the fold derives it, and as JSON shows it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Memory {
+    pub id: Id,
+    pub text: Arc<str>,
+    pub kind: Kind,
+    pub scope: Scope,
+    pub project: Option<Id>,
+    pub tier: Tier,
+    pub state: State,
+    pub pinned: bool,
+    pub paths: Vec<String>,
+    pub source: Source,
+    pub source_ref: Option<String>,
+    pub command: Option<String>,
+    pub session: Option<Arc<str>>,
+    pub created_at: Time,
+    pub superseded_by: Option<Id>,
+    /// The teammate who last wrote its text.
+    pub author: Option<String>,
+    /// The user has vouched for text that came from elsewhere.
+    pub accepted: bool,
+}
+
+impl Memory {
+    pub fn is_active(&self) -> bool {
+        self.state == State::Active
+    }
+
+    pub fn is_trusted(&self) -> bool {
+        self.accepted || (self.author.is_none() && (self.pinned || !self.source.is_untrusted()))
+    }
+
+    /// Whether it is put to the agent as something to follow, and not as background.
+    pub fn is_rule(&self) -> bool {
+        let laid_down = self.tier == Tier::Permanent && (self.kind.is_rule() || self.source == Source::Request);
+        self.is_trusted() && (self.pinned || self.accepted || laid_down)
+    }
+
+    pub fn statement(&self) -> Statement {
+        let Self { text, kind, tier, source, pinned, paths, source_ref, command, .. } = self.clone();
+        Statement { text, kind, tier, source, pinned, paths, source_ref, command }
+    }
+
+    pub fn apply(&mut self, edit: &Edit) {
+        let Edit { text, kind, tier, pinned, paths } = edit.clone();
+        self.text = text.unwrap_or_else(|| self.text.clone());
+        self.kind = kind.unwrap_or(self.kind);
+        self.tier = tier.unwrap_or(self.tier);
+        self.pinned = pinned.unwrap_or(self.pinned);
+        self.paths = paths.unwrap_or_else(|| self.paths.clone());
+    }
+}

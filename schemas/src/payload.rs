@@ -1,0 +1,154 @@
+//! Event bodies. These encodings are frozen once released: `tests/encodings.rs` pins each one.
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr, VariantNames};
+
+use crate::{Edit, Id, Position, Statement, memory::words};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, IntoStaticStr, VariantNames)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Payload {
+    SessionStarted {
+        source: String,
+    },
+    PromptSubmitted {
+        text: String,
+    },
+    ToolUsed(ToolCall),
+    ToolFailed(ToolCall),
+    TurnEnded {
+        reply: String,
+        context_share: Option<f32>,
+    },
+    ContextCompacted {},
+    SessionEnded {},
+    MemoriesInjected(Injection),
+
+    /// The prompt that caused this waits for a language model.
+    PromptDeferred {},
+    /// The deferred prompts that caused this are done.
+    PromptsExtracted {},
+    StretchClosed {
+        through: Position,
+        at_threshold: bool,
+    },
+    /// Charged before a model is called, and corrected after.
+    TokensSpent {
+        tokens: i64,
+    },
+    EventParked {
+        actor: String,
+    },
+
+    ProjectSeen(Place),
+    ProjectRenamed {
+        name: String,
+    },
+    ProjectsMerged {
+        with: Id,
+    },
+
+    MemoryAdded(Statement),
+    MemoryEdited(Edit),
+    MemorySuperseded {
+        by: Id,
+        automatic: bool,
+    },
+    /// An exact or weaker copy gives way to the memory that already says it.
+    MemoryMerged {
+        into: Id,
+    },
+    MemoryRestated {},
+    MemoryExpired {},
+    MemoryForgotten {
+        automatic: bool,
+    },
+    MemoryPurged {
+        fingerprint: Id,
+    },
+    MemoryFlagged {
+        against: Id,
+    },
+    /// A model could not settle the flagged pair either.
+    MemoryJudged {},
+    MemoryReviewed {},
+    MemoryAccepted {},
+    /// Gives a memory saved through MCP the session in this event's header.
+    MemoryAttributed {},
+    ChangeUndone {
+        event: Id,
+    },
+}
+
+impl Payload {
+    pub const KINDS: &[&str] = Self::VARIANTS;
+
+    pub fn kind(&self) -> &'static str {
+        self.into()
+    }
+
+    /// Every piece of free text in it, the main one first.
+    pub fn texts(&self) -> Vec<&str> {
+        let (main, more, paths): (Option<&str>, Vec<&Option<String>>, &[String]) = match self {
+            Self::PromptSubmitted { text } | Self::TurnEnded { reply: text, .. } => (Some(text), vec![], &[]),
+            Self::ProjectRenamed { name } | Self::ProjectSeen(Place { root: name, .. }) => (Some(name), vec![], &[]),
+            Self::ToolUsed(call) | Self::ToolFailed(call) => (None, vec![&call.command, &call.path, &call.detail], &[]),
+            Self::MemoryAdded(new) => (Some(&new.text), vec![&new.source_ref, &new.command], &new.paths),
+            Self::MemoryEdited(edit) => (edit.text.as_deref(), vec![], edit.paths.as_deref().unwrap_or_default()),
+            _ => (None, vec![], &[]),
+        };
+        main.into_iter().chain(more.into_iter().flatten().chain(paths).map(String::as_str)).collect()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ToolCall {
+    pub tool: String,
+    /// Relative to the checkout when it lies inside.
+    pub path: Option<String>,
+    pub wrote: bool,
+    pub command: Option<String>,
+    /// The error of a failure, or the text of a document that may state conventions.
+    pub detail: Option<String>,
+}
+
+words! {
+    pub enum Moment { #[default] Start, Prompt, File, Failure, Subagent, TurnEnd }
+}
+
+/// What a hook printed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Injection {
+    pub moment: Moment,
+    /// The subagent whose context received it.
+    pub agent: Option<String>,
+    /// The context was empty before this.
+    pub fresh: bool,
+    /// Each memory with its relevance; rules sent at the start have 1.
+    pub memories: Vec<(Id, f32)>,
+    pub tokens: usize,
+    pub rules_left_out: usize,
+    /// The events that the user was told about.
+    pub told: Vec<Id>,
+}
+
+/// A checkout of a project on this machine.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    /// Derived from the remote; without one, the same as `folder`.
+    pub project: Id,
+    /// Identifies the folder itself, under any name.
+    pub folder: Id,
+    pub root: String,
+}
+
+impl Place {
+    pub fn has_remote(&self) -> bool {
+        self.project != self.folder
+    }
+
+    pub fn name(&self) -> &str {
+        self.root.rsplit('/').find(|part| !part.is_empty()).unwrap_or("/")
+    }
+}

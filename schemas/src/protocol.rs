@@ -1,0 +1,363 @@
+//! Messages on the daemon's socket: a four-byte length, then MessagePack. One call a connection.
+
+use std::{path::PathBuf, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Draft, Edit, Envelope, Id, Kind, Memory, Moment, Place, Position, Scope, Statement, Time};
+
+pub type Version = [u32; 3];
+
+/// Frozen, so that any two releases can tell which of them is newer.
+#[derive(Serialize, Deserialize)]
+pub struct Call {
+    pub version: Version,
+    pub place: Place,
+    #[serde(with = "serde_bytes")]
+    pub request: Vec<u8>,
+}
+
+/// Frozen, like [`Call`].
+#[derive(Serialize, Deserialize)]
+pub enum Reply {
+    Done(#[serde(with = "serde_bytes")] Vec<u8>),
+    Failed(String),
+    /// The daemon is making way for a new one; nothing was done, so call again.
+    Restarting,
+}
+
+/// Each variant names the type of its answer.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request {
+    /// The spool has a new file. `()`
+    Nudge,
+    /// Makes every actor look again at once, and finish what it was saving up. `()`
+    Hurry,
+    /// `Offer`. The caller then sends one byte if it printed the offer.
+    Inject(Occasion),
+    /// `Preview`
+    Preview { prompt: String, client: Client },
+    /// `Remembered`
+    Remember(Remember),
+    /// `Vec<Hit>`
+    Search(Query),
+    /// `Vec<Memory>`, newest first
+    List { all: bool, all_projects: bool },
+    /// `Story`
+    Show { id: String },
+    /// `Vec<Memory>`, as they are afterwards
+    Change { ids: Vec<String>, change: Change },
+    /// `Vec<Memory>`. Without an id, everything that the project's last change touched.
+    Undo { id: Option<String> },
+    /// `Vec<Concern>`
+    Review { client: Client },
+    /// `Imported`
+    Import(Import),
+    /// `usize`, the number that were new
+    Capture { captured: Captured, dry_run: bool },
+    /// `Page`
+    Tail(Tail),
+    /// `Status`. Given a client, it also counts the rules that do not fit.
+    Status { session: Option<String>, client: Option<Client> },
+    /// `Vec<Project>`
+    Projects,
+    /// `()`
+    RenameProject { project: Id, name: String },
+    /// `()`
+    MergeProjects { project: Id, with: Id },
+    /// `Replayed`
+    Replay { verify: bool, reembed: bool, reextract: bool },
+    /// `Purged`
+    Purge { target: PurgeTarget, dry_run: bool },
+    /// `u64`, the number of events written
+    Backup { path: String },
+    /// `Vec<Finding>`
+    Doctor { fix: bool },
+    /// `Vec<String>`, a line for each service
+    Sync,
+    /// `String`. Tries the providers named in this `config.toml`.
+    TryProviders { config: String },
+    /// `()`
+    Stop,
+}
+
+/// The content of a spool file. Frozen, since the spool may outlive an upgrade.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Captured {
+    pub place: Place,
+    pub drafts: Vec<Draft>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Occasion {
+    pub moment: Moment,
+    pub session: Arc<str>,
+    pub agent: Option<String>,
+    pub fresh: bool,
+    /// The prompt, the file's path or the failed command.
+    pub about: String,
+    /// The capture that this answers.
+    pub cause: Option<Id>,
+    pub client: Client,
+}
+
+/// Where the agent runs, from which follows what it loads by itself.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Client {
+    pub launched_in: PathBuf,
+    pub config_folder: PathBuf,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Offer {
+    /// For the model.
+    pub context: String,
+    /// For the user.
+    pub notices: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Preview {
+    pub context: String,
+    pub tokens: usize,
+    /// The best candidates, and whether each would be sent.
+    pub candidates: Vec<(Hit, bool)>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Remember {
+    pub id: Option<Id>,
+    pub statement: Statement,
+    pub guess_kind: bool,
+    pub scope: Scope,
+    pub supersedes: Option<String>,
+    pub session: Option<Arc<str>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Remembered {
+    pub memory: Memory,
+    pub was_known: bool,
+    pub redacted: bool,
+    pub retired: Vec<Memory>,
+    pub neighbours: Vec<Memory>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Query {
+    pub text: String,
+    pub limit: usize,
+    pub all: bool,
+    pub all_projects: bool,
+    pub kind: Option<Kind>,
+    pub since: Option<Time>,
+    pub as_of: Option<Time>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Hit {
+    pub memory: Memory,
+    pub score: f32,
+    pub explain: Explanation,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Explanation {
+    /// BM25.
+    pub keywords: f32,
+    /// Cosine, on the default model's scale; absent without vectors.
+    pub meaning: Option<f32>,
+    /// Added for what was said just before and after.
+    pub nearby: f32,
+    /// Taken away for age.
+    pub age: f32,
+    /// The estimated chance that the memory bears on the query.
+    pub relevance: f32,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Change {
+    Edit { edit: Edit, scope: Option<Scope> },
+    Forget,
+    Keep,
+    Accept,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Story {
+    pub memory: Memory,
+    pub history: Vec<Envelope>,
+    /// The capture it was taken from, if retention has left it.
+    pub quote: Option<String>,
+    /// What happened around it in its conversation.
+    pub around: Vec<Envelope>,
+    pub replaces: Vec<Memory>,
+    /// Its most recent injections: when, at what moment, how relevant.
+    pub sent: Vec<(Time, Moment, f32)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    Conflict,
+    Contradicts,
+    Stale,
+    Teammate,
+    New,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Concern {
+    pub reason: Reason,
+    pub memory: Memory,
+    pub other: Option<Memory>,
+    /// The missing path, or the instruction that it contradicts.
+    pub detail: Option<String>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Import {
+    /// A default id asks for one derived from the text; an absent project means the caller's.
+    pub memories: Vec<Memory>,
+    /// These are all that this file now says, so its other memories are retired.
+    pub whole_file: Option<String>,
+    pub dry_run: bool,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Imported {
+    pub added: usize,
+    pub known: usize,
+    pub retired: usize,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Tail {
+    /// Read forwards from here; without it, the last `limit` events.
+    pub after: Option<Position>,
+    pub limit: usize,
+    pub kinds: Vec<String>,
+    pub all_projects: bool,
+    /// Wait a while if there is nothing yet.
+    pub follow: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Page {
+    pub events: Vec<Envelope>,
+    pub through: Position,
+    pub more: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Status {
+    pub pid: u32,
+    pub events: u64,
+    pub project: Project,
+    pub user_memories: usize,
+    pub spooled: usize,
+    pub backlog_seconds: u64,
+    pub parked: usize,
+    pub settled: bool,
+    pub actors: Vec<ActorStatus>,
+    pub embedder: EmbedderStatus,
+    pub extractor: String,
+    pub tokens_today: u64,
+    pub leaves_the_machine: Vec<String>,
+    pub sync: Option<SyncStatus>,
+    pub rules_left_out: usize,
+    /// What was sent in the conversation asked about, or else in the project's latest.
+    pub tokens_injected: usize,
+    pub recalled: Vec<Memory>,
+    pub tokens_by_day: Vec<(Time, usize)>,
+    /// Events read so far by a running replay.
+    pub replayed: Option<u64>,
+    pub faults: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ActorStatus {
+    pub name: String,
+    pub lag: u64,
+    pub restarts: u32,
+    /// Why it cannot go on for now.
+    pub blocked: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct EmbedderStatus {
+    /// The model that answers searches; absent on keywords alone.
+    pub serving: Option<String>,
+    /// The model whose vectors are being made.
+    pub filling: Option<String>,
+    pub done: usize,
+    pub total: usize,
+    /// Memories that the provider would not embed.
+    pub refused: usize,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct SyncStatus {
+    /// Unknown until the server has been reached once.
+    pub unsent: Option<u64>,
+    pub last_synced_at: Option<Time>,
+    pub set_aside: usize,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Project {
+    pub id: Id,
+    pub name: String,
+    pub memories: usize,
+    pub places: Vec<Place>,
+    /// Its own and those of the projects merged with it.
+    pub ids: Vec<Id>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Replayed {
+    pub events: u64,
+    pub memories: usize,
+    pub seconds: f64,
+    pub differences: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum PurgeTarget {
+    Memory(String),
+    Text(String),
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Purged {
+    pub memories: Vec<Memory>,
+    pub events: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Ok,
+    Warning,
+    Fault,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Finding {
+    pub check: String,
+    pub verdict: Verdict,
+    pub detail: String,
+}
+
+impl Finding {
+    pub fn new(check: &str, outcome: Result<String, String>) -> Self {
+        let verdict = if outcome.is_ok() { Verdict::Ok } else { Verdict::Fault };
+        Self { check: check.into(), verdict, detail: outcome.unwrap_or_else(|problem| problem) }
+    }
+
+    pub fn warning(check: &str, detail: String) -> Self {
+        Self { check: check.into(), verdict: Verdict::Warning, detail }
+    }
+}

@@ -1,0 +1,252 @@
+//! Removes secrets from text. Plain scans rather than regular expressions, since every hook runs this and
+//! compiling a pattern would cost more than the rest of the hook.
+
+use std::ops::Range;
+
+const MASK: &str = "[redacted]";
+
+/// Known token prefixes, each with the least length of a real token.
+#[rustfmt::skip]
+const TOKENS: &[(&str, usize)] = &[
+    ("sk-", 23), ("sk_live_", 20), ("sk_test_", 20), ("rk_live_", 20), ("whsec_", 24), ("ghp_", 24), ("gho_", 24),
+    ("ghu_", 24), ("ghs_", 24), ("ghr_", 24), ("github_pat_", 30), ("glpat-", 24), ("xoxb-", 20), ("xoxp-", 20),
+    ("xoxa-", 20), ("xoxs-", 20), ("xapp-", 20), ("AKIA", 20), ("ASIA", 20), ("AIza", 35), ("ya29.", 30), ("LTAI", 16),
+    ("AKID", 32), ("npm_", 36), ("pypi-", 40), ("hf_", 30), ("gsk_", 30), ("xai-", 40), ("dop_v1_", 40), ("shpat_", 30),
+    ("SG.", 40), ("hvs.", 24), ("eyJ", 40), ("dckr_pat_", 24), ("lin_api_", 30), ("AGE-SECRET-KEY-", 40),
+];
+
+const PASSWORD_WORDS: &[&str] = &["password", "passwd", "passphrase", "pwd", "_pass", "密码", "密碼", "口令"];
+#[rustfmt::skip]
+const KEY_WORDS: &[&str] = &[
+    "secret", "token", "apikey", "api_key", "api-key", "api key", "_key", "accesskey", "access key", "secretkey",
+    "secret key", "accountkey", "credential", "credentials", "bearer", "authorization: basic", "密钥", "秘钥", "令牌",
+];
+const ASSIGNING: &[&str] = &["=>", ":=", "=", ":", "："];
+const SAYING: &[&str] =
+    &["is now ", "is ", "was ", "to ", "就是", "是", "为", "改成了", "改成", "改为", "设为", "设置为", "换成"];
+
+pub fn redact(text: &str) -> String {
+    redact_within(text, usize::MAX)
+}
+
+/// Also cuts a long text. Spans go before the cut, which could part them from their opening; the costlier scans
+/// come after it.
+pub fn redact_within(text: &str, max_bytes: usize) -> String {
+    let text = without_private_spans(text);
+    let text = masked(&text, private_keys(&text).collect());
+    let text = crate::text::cut(&text, max_bytes);
+    let lower = text.to_ascii_lowercase();
+    masked(&text, tokens(&text).chain(url_credentials(&text)).chain(named_values(&text, &lower)).collect())
+}
+
+fn masked(text: &str, mut secrets: Vec<Range<usize>>) -> String {
+    secrets.sort_by_key(|secret| secret.start);
+    let (mut clean, mut done) = (String::with_capacity(text.len()), 0);
+    for secret in secrets {
+        if secret.start >= done {
+            clean.extend([&text[done..secret.start], MASK]);
+        }
+        done = done.max(secret.end);
+    }
+    clean + &text[done..]
+}
+
+/// Spans may nest, and one that is never closed runs to the end.
+fn without_private_spans(text: &str) -> String {
+    let (mut kept, mut depth, mut done) = (String::with_capacity(text.len()), 0, 0);
+    for (at, _) in text.match_indices('<') {
+        let is = |tag: &str| text.get(at..at + tag.len()).is_some_and(|found| found.eq_ignore_ascii_case(tag));
+        if is("<private>") {
+            if depth == 0 {
+                kept.push_str(&text[done..at]);
+            }
+            depth += 1;
+        } else if depth > 0 && is("</private>") {
+            depth -= 1;
+            done = at + "</private>".len();
+        }
+    }
+    if depth == 0 { kept + &text[done..] } else { kept }
+}
+
+fn private_keys(text: &str) -> impl Iterator<Item = Range<usize>> {
+    const BEGIN: &str = "-----BEGIN ";
+    text.split(BEGIN).skip(1).filter_map(move |block| {
+        let (label, body) = block.split_once("-----")?;
+        let closing = format!("-----END {label}-----");
+        let start = range_in(text, block).start - BEGIN.len();
+        let length = body.find(&closing).map_or(body.len(), |at| at + closing.len());
+        label.contains("PRIVATE KEY").then(|| start..range_in(text, body).start + length)
+    })
+}
+
+fn tokens(text: &str) -> impl Iterator<Item = Range<usize>> {
+    let is_token = |word: &&str| {
+        word.len() >= 16
+            && TOKENS.iter().any(|(prefix, least)| word.len() >= *least && word.starts_with(prefix))
+            && word.bytes().any(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase() || word.starts_with("gh"))
+    };
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !matches!(c, '_' | '-' | '.'));
+    words.map(|word| word.trim_matches(['.', '-'])).filter(is_token).map(|word| range_in(text, word))
+}
+
+fn url_credentials(text: &str) -> impl Iterator<Item = Range<usize>> {
+    text.match_indices("://").filter_map(|(at, _)| {
+        let url = window(&text[at + 3..]).split(|c: char| c.is_whitespace() || matches!(c, '"' | '\'')).next()?;
+        if let Some(path) =
+            ["hooks.slack.com/services/", "discord.com/api/webhooks/"].iter().find_map(|hook| url.strip_prefix(hook))
+        {
+            return Some(range_in(text, path));
+        }
+        let (user, _) = url.split('/').next()?.rsplit_once('@')?;
+        let secret = user.split_once(':').map_or((user.len() >= 20).then_some(user), |(_, password)| Some(password))?;
+        (!is_placeholder(secret)).then(|| range_in(text, secret))
+    })
+}
+
+/// Values that follow a word such as "password", in an assignment, a flag or a sentence.
+fn named_values<'a>(text: &'a str, lower: &'a str) -> impl Iterator<Item = Range<usize>> + 'a {
+    let words = PASSWORD_WORDS.iter().map(|word| (word, true)).chain(KEY_WORDS.iter().map(|word| (word, false)));
+    words.flat_map(move |(word, is_password)| {
+        lower.match_indices(word).filter_map(move |(at, _)| {
+            let after = window(&text[at + word.len()..]);
+            let (value, assigned) = value_after(after)?;
+            let mixed = value.bytes().any(|byte| byte.is_ascii_digit() || b"!@#%^&+".contains(&byte));
+            let secret = match is_password {
+                true => value.len() >= 4 && (assigned || mixed),
+                false => {
+                    (value.len() >= 12 && mixed) || (assigned && value.len() >= 8 && (mixed || !word.ends_with("_key")))
+                }
+            };
+            (secret && !is_placeholder(value)).then(|| range_in(text, value))
+        })
+    })
+}
+
+/// The value that a name is given, and whether it is plainly a literal: quoted, or set with a bare `=`.
+fn value_after(after: &str) -> Option<(&str, bool)> {
+    let named = after.strip_prefix(['"', '\'', '`']).unwrap_or(after).trim_start_matches(' ');
+    // "the password for the staging box is …"
+    let subject = ["for ", "of ", "on "].iter().any(|word| named.starts_with(word));
+    let named = named.find(" is ").filter(|at| subject && *at < 60).map_or(named, |at| &named[at + 1..]);
+    let link = ASSIGNING.iter().chain(SAYING).find(|link| named.starts_with(**link));
+    if link.is_none() && after.starts_with(|c: char| c != ' ' && !c.is_ascii_digit()) {
+        return None;
+    }
+    let rest = named[link.map_or(0, |link| link.len())..].trim_start_matches([' ', ':', '：']);
+    if let Some(quoted) = rest.strip_prefix(['"', '\'', '`', '“', '「']) {
+        return Some((quoted.split(['"', '\'', '`', '”', '」', '\n']).next()?, link.is_some()));
+    }
+    let word = rest.split(|c: char| !c.is_ascii_graphic() || matches!(c, '"' | '\'' | '`' | ',' | ';')).next()?;
+    let word = word.trim_end_matches(['.', ')', '}']);
+    let closes_the_line =
+        rest[word.len()..].trim_start_matches('.').lines().next().is_none_or(|more| more.trim().is_empty());
+    let stated = link.is_some() && closes_the_line && word.len() >= 6 && !word.ends_with("ed");
+    Some((word, after.starts_with('=') || stated))
+}
+
+/// Variables, code, paths and ordinary words, which say where a secret is without giving it away.
+fn is_placeholder(value: &str) -> bool {
+    #[rustfmt::skip]
+    const WORDS: &[&str] = &[
+        "string", "optional", "incorrect", "invalid", "missing", "different", "unknown", "mandatory", "undefined", "secret",
+        "password", "true", "false", "null", "none", "bcrypt", "argon2", "argon2id", "scrypt", "sha256", "base64",
+    ];
+    value.is_empty()
+        || value.starts_with(['$', '<', '{', '[', '/', '~', '*', '='])
+        || ["://", "env.", "environ", "()"].iter().any(|code| value.contains(code))
+        || value.ends_with('(')
+        || WORDS.iter().any(|word| value.eq_ignore_ascii_case(word))
+        || (value.contains('_') && value.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_'))
+}
+
+/// Bounds each look ahead, which keeps the whole scan linear.
+fn window(text: &str) -> &str {
+    &text[..text.floor_char_boundary(2048)]
+}
+
+fn range_in(text: &str, part: &str) -> Range<usize> {
+    let start = part.as_ptr().addr() - text.as_ptr().addr();
+    start..start + part.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_go() {
+        // Assembled here, so that scanners do not take the samples for leaks.
+        let tail = "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8s9T0";
+        for (prefix, _) in TOKENS {
+            assert_eq!(redact(&format!("键{prefix}{tail}.")), "键[redacted].");
+        }
+        for (text, clean) in [
+            ("postgres://app:s3cr@t@db/shop", "postgres://app:[redacted]@db/shop"),
+            ("export DB_PASSWORD=swordfish && run", "export DB_PASSWORD=[redacted] && run"),
+            (r#"{"apiKey": "abcdefgh", "a": 1}"#, r#"{"apiKey": "[redacted]", "a": 1}"#),
+            ("AWS_SECRET_ACCESS_KEY = wJal/K7MD+bPxRfi", "AWS_SECRET_ACCESS_KEY = [redacted]"),
+            ("Authorization: Bearer 9f8e7d6c5b4a39281706", "Authorization: Bearer [redacted]"),
+            ("mysql --password hunter22 shop", "mysql --password [redacted] shop"),
+            ("the password for the staging box is Tr0ub4dor, ok", "the password for the staging box is [redacted], ok"),
+            ("My password is swordfish.", "My password is [redacted]."),
+            ("数据库密码是Abc12345，别外传", "数据库密码是[redacted]，别外传"),
+            ("密码：888888", "密码：[redacted]"),
+            ("a <PRIVATE>x <private>y</private> z</private>b <private>open", "a b "),
+            ("k -----BEGIN RSA PRIVATE KEY-----\nMIIE\n-----END RSA PRIVATE KEY----- z", "k [redacted] z"),
+            ("k -----BEGIN OPENSSH PRIVATE KEY-----\nb3Bl", "k [redacted]"),
+        ] {
+            assert_eq!(redact(text), clean);
+        }
+    }
+
+    #[test]
+    fn ordinary_text_stays() {
+        for text in [
+            "commit 824c8716d0a3b5e1f2c4d6e8f0a1b2c3d4e5f6a7 and 2ec13c77-857b-419a-a3e1-109258acd8c7",
+            "the password is stored in the vault, and passwords are hashed",
+            "the token is in GITHUB_TOKEN; max_tokens=1800; token = get_token()",
+            "password = os.environ['DB'] or PASSWORD=$SECRET",
+            "sk-learn-compatible-estimator-interface",
+            "ssh://git@example.com/a.git and https://example.com:8080/@me",
+            "密码用 bcrypt 存，密码长度至少 12 位",
+            "primary_key=order_id and the token expires after 3600 seconds",
+            "-----BEGIN CERTIFICATE-----",
+        ] {
+            assert_eq!(redact(text), text);
+        }
+    }
+
+    #[test]
+    fn random_mixtures_never_panic() {
+        let pieces = [
+            "password",
+            "密码",
+            "是",
+            "=",
+            "\"",
+            "“",
+            " ",
+            "://",
+            "@",
+            ":",
+            "<private>",
+            "</private>",
+            "é",
+            "1x9",
+            "-----BEGIN ",
+            "PRIVATE KEY-----",
+            "-----END ",
+            "token",
+            " for ",
+            " is ",
+            "\n",
+            ".",
+        ];
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let text: String = (0..rng.usize(..14)).map(|_| pieces[rng.usize(..pieces.len())]).collect();
+            assert!(!redact(&text).contains("<private>"), "{text:?}");
+        }
+    }
+}

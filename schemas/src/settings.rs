@@ -1,0 +1,178 @@
+//! `config.toml`.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantNames};
+use toml::{Table, Value};
+
+use crate::{Place, memory::words};
+
+words! {
+    pub enum EmbeddingProvider { #[default] Embedded, Ollama, Openai, None }
+
+    pub enum Extractor { #[default] Embedded, Ollama, Openai, Claude }
+
+    /// Ordered from least to most.
+    pub enum Capture { Off, Explicit, Conversation, #[default] All }
+}
+
+macro_rules! settings {
+    ($($key:ident: $type:ty = $default:expr,)*) => {
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[serde(default)]
+        pub struct Settings { $(pub $key: $type,)* }
+
+        impl Default for Settings {
+            fn default() -> Self {
+                Self { $($key: $default,)* }
+            }
+        }
+
+        pub const KEYS: &[&str] = &[$(stringify!($key),)*];
+    };
+}
+
+settings! {
+    embedding_provider: EmbeddingProvider = EmbeddingProvider::Embedded,
+    embedding_model: Option<String> = None,
+    embedding_url: Option<String> = None,
+    embedding_key_file: Option<String> = None,
+    extractor: Extractor = Extractor::Embedded,
+    extractor_model: Option<String> = None,
+    extractor_url: Option<String> = None,
+    extractor_key_file: Option<String> = None,
+    extractor_daily_tokens: u32 = 200_000,
+    capture: Capture = Capture::All,
+    ignored_paths: Vec<String> = IGNORED_PATHS.split(' ').map(String::from).collect(),
+    snapshot_threshold: f64 = 0.4,
+    dedup_enabled: bool = true,
+    inject: bool = true,
+    inject_template: Option<String> = None,
+    inject_max_tokens: usize = 1800,
+    top_k: usize = 6,
+    recency_weight: f64 = 0.7,
+    announce: bool = true,
+    retention_days: u32 = 90,
+    backups_kept: usize = 7,
+    memory_db_path: Option<String> = None,
+    sync_url: Option<String> = None,
+    sync_password_file: Option<String> = None,
+    letta_url: Option<String> = None,
+    letta_key_file: Option<String> = None,
+    letta_agent: Option<String> = None,
+    projects: BTreeMap<String, Table> = BTreeMap::new(),
+}
+
+const IGNORED_PATHS: &str = "node_modules/ target/ dist/ build/ vendor/ .git/ .venv/ __pycache__/ .ssh/ .env* *.pem *.key *.p12 id_rsa id_ed25519";
+
+/// The keys that a `[projects."<id>"]` table may set.
+#[rustfmt::skip]
+const PROJECT_KEYS: &[&str] = &[
+    "capture", "ignored_paths", "snapshot_threshold", "inject", "inject_template", "inject_max_tokens", "top_k",
+    "recency_weight", "announce", "letta_agent",
+];
+
+impl Settings {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let text = text.trim_start_matches('\u{feff}');
+        // The parser's own message quotes the line, which may hold a password.
+        let located = |error: toml::de::Error| {
+            let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
+            format!("line {}: {}", before.matches('\n').count() + 1, error.message())
+        };
+        check_keys(&text.parse().map_err(located)?, KEYS)?;
+        let settings: Self = toml::from_str(text).map_err(located)?;
+        settings.check()?;
+        for (project, table) in &settings.projects {
+            let checked = check_keys(table, PROJECT_KEYS).and_then(|()| settings.overridden(table)?.check());
+            checked.map_err(|error| format!("[projects.\"{project}\"]: {error}"))?;
+        }
+        Ok(settings)
+    }
+
+    /// These settings with the overrides of one project.
+    pub fn at(&self, place: &Place) -> Self {
+        let applies = |key: &str| place.project.starts_with(key) || place.folder.starts_with(key);
+        let tables = self.projects.iter().filter(|(key, _)| applies(key));
+        tables.fold(self.clone(), |settings, (_, table)| settings.overridden(table).unwrap_or(settings))
+    }
+
+    /// An excluded project is neither heard nor spoken to, through any entry point.
+    pub fn is_excluded(&self) -> bool {
+        self.capture == Capture::Off && !self.inject
+    }
+
+    fn overridden(&self, table: &Table) -> Result<Self, String> {
+        let mut merged = Table::try_from(self).map_err(|error| error.to_string())?;
+        merged.extend(table.clone());
+        Value::Table(merged).try_into().map_err(|error: toml::de::Error| error.message().into())
+    }
+
+    fn check(&self) -> Result<(), String> {
+        for (key, share) in [("recency_weight", self.recency_weight), ("snapshot_threshold", self.snapshot_threshold)] {
+            if !(0.0..=1.0).contains(&share) {
+                return Err(format!("{key} must be between 0 and 1"));
+            }
+        }
+        let web = ["http://", "https://"];
+        for (key, value, starts) in [
+            ("embedding_url", &self.embedding_url, web),
+            ("extractor_url", &self.extractor_url, web),
+            ("letta_url", &self.letta_url, web),
+            ("sync_url", &self.sync_url, ["postgres://", "postgresql://"]),
+            ("memory_db_path", &self.memory_db_path, ["/", "~/"]),
+        ] {
+            if value.as_ref().is_some_and(|value| !starts.iter().any(|start| value.starts_with(start))) {
+                return Err(format!("{key} must start with {} or {}", starts[0], starts[1]));
+            }
+        }
+        if self.inject_template.as_ref().is_some_and(|text| !text.contains("{rules}") || !text.contains("{background}"))
+        {
+            return Err("inject_template must contain {rules} and {background}".into());
+        }
+        if self.retention_days == 0 {
+            return Err("retention_days must be at least 1".into());
+        }
+        Ok(())
+    }
+}
+
+pub fn check_key(key: &str, known: &[&str]) -> Result<(), String> {
+    if known.contains(&key) {
+        return Ok(());
+    }
+    let likeness = |name: &&&str| (strsim::jaro_winkler(&key.to_lowercase(), name) * 1e6) as u32;
+    let nearest = known.iter().max_by_key(likeness).unwrap_or(&"");
+    Err(format!("unknown key `{key}`; did you mean `{nearest}`?"))
+}
+
+fn check_keys(table: &Table, known: &[&str]) -> Result<(), String> {
+    table.keys().try_for_each(|key| check_key(key, known))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Id;
+
+    #[test]
+    fn errors_name_the_cause() {
+        for (text, cause) in [
+            ("topk = 3", "did you mean `top_k`"),
+            ("\ncapture = \"some\"", "line 2: unknown variant `some`"),
+            ("recency_weight = 7", "between 0 and 1"),
+            ("[projects.ab]\ntop_k = \"x\"", "[projects.\"ab\"]"),
+        ] {
+            let error = Settings::parse(text).unwrap_err();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_project_table_overrides_only_its_project() {
+        let settings = Settings::parse("\u{feff}top_k = 4\r\n[projects.abab]\r\ntop_k = 2\r\n").unwrap();
+        assert_eq!(settings.at(&Place { project: Id([0xab; 16]), ..Place::default() }).top_k, 2);
+        assert_eq!(settings.at(&Place::default()).top_k, 4);
+    }
+}
