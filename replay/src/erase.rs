@@ -1,0 +1,69 @@
+//! Works out which bodies a purge removes.
+
+use std::collections::HashSet;
+
+use retold_schemas::{Envelope, Id, Kind, Payload};
+
+use crate::fold::{Fold, Record};
+
+#[derive(Default)]
+pub struct Erasure {
+    pub memories: HashSet<Id>,
+    /// The captures that those memories were taken from.
+    sources: HashSet<Id>,
+    /// In lower case.
+    phrases: Vec<String>,
+}
+
+impl Erasure {
+    /// These memories, their exact copies, their sources, and the episodes that quote them.
+    pub fn of_memories(fold: &Fold, ids: impl Iterator<Item = Id>) -> Self {
+        let mut erasure = Self::default();
+        for record in ids.filter_map(|id| fold.record(id)) {
+            fold.saying(record.fingerprint).chain([record]).for_each(|copy| erasure.include(copy));
+            let texts =
+                record.history().iter().filter_map(|step| step.payload.texts().first().map(|text| text.to_lowercase()));
+            erasure.phrases.extend(texts);
+        }
+        let quotes = |record: &&Record| {
+            let shares_a_source =
+                record.addition().is_some_and(|step| step.causes.iter().any(|id| erasure.sources.contains(id)));
+            record.memory.kind == Kind::Episode && (shares_a_source || erasure.is_in(record))
+        };
+        let episodes: Vec<_> = fold.existing().filter(quotes).map(|record| record.memory.id).collect();
+        erasure.memories.extend(episodes);
+        erasure
+    }
+
+    /// Every memory and capture that holds the phrase, in any letter case.
+    pub fn of_text(fold: &Fold, phrase: &str) -> Self {
+        let mut erasure = Self { phrases: vec![phrase.to_lowercase()], ..Self::default() };
+        erasure.memories =
+            fold.existing().filter(|record| erasure.is_in(record)).map(|record| record.memory.id).collect();
+        erasure
+    }
+
+    fn include(&mut self, record: &Record) {
+        self.memories.insert(record.memory.id);
+        self.sources.extend(record.addition().into_iter().flat_map(|step| &step.causes));
+    }
+
+    fn is_in(&self, record: &Record) -> bool {
+        record.history().iter().any(|step| self.is_quoted(&step.payload))
+    }
+
+    fn is_quoted(&self, payload: &Payload) -> bool {
+        let holds = |text: String| self.phrases.iter().any(|phrase| text.contains(phrase));
+        payload.texts().into_iter().map(str::to_lowercase).any(holds)
+    }
+
+    pub fn hits(&self, event: &Envelope) -> bool {
+        event.body.is_some()
+            && match event.subject {
+                Some(subject) => self.memories.contains(&subject) && event.kind != "memory_purged",
+                None => {
+                    self.sources.contains(&event.id) || event.payload().is_some_and(|payload| self.is_quoted(&payload))
+                }
+            }
+    }
+}

@@ -1,0 +1,78 @@
+//! File operations whose errors name the path.
+
+use std::{
+    fs::{self, File},
+    io::{self, BufWriter, ErrorKind, Write},
+    os::unix::fs::{DirBuilderExt, MetadataExt},
+    path::Path,
+    time::UNIX_EPOCH,
+};
+
+use retold_schemas::Id;
+
+use crate::{Error, Result};
+
+pub trait At<T> {
+    fn at(self, path: &Path) -> Result<T>;
+}
+
+impl<T> At<T> for io::Result<T> {
+    fn at(self, path: &Path) -> Result<T> {
+        self.map_err(|error| Error::Io { path: path.into(), error })
+    }
+}
+
+pub fn make_dir(path: &Path) -> Result<()> {
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(path).at(path)
+}
+
+/// `None` if there is no such file.
+pub fn read(path: &Path) -> Result<Option<String>> {
+    match fs::read_to_string(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        read => read.map(Some).at(path),
+    }
+}
+
+/// Removes a file or a folder, if it is there.
+pub fn remove(path: &Path) -> Result<()> {
+    match if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        removed => removed.at(path),
+    }
+}
+
+/// The entries of a folder, sorted by name; none if it cannot be read.
+pub fn entries(folder: &Path) -> Vec<std::path::PathBuf> {
+    let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
+    write_with(path, |file| file.write_all(bytes.as_ref()).at(path))
+}
+
+/// Replaces a file durably and all at once, readable by its owner alone.
+pub fn write_with<T>(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    make_dir(folder)?;
+    let mut buffered = BufWriter::new(tempfile::NamedTempFile::new_in(folder).at(folder)?);
+    let filled = fill(&mut buffered)?;
+    let file = buffered.into_inner().map_err(io::Error::from).at(path)?;
+    file.as_file().sync_all().at(path)?;
+    file.persist(path).map_err(io::Error::from).at(path)?;
+    File::open(folder).and_then(|folder| folder.sync_all()).at(folder)?;
+    Ok(filled)
+}
+
+/// The same for a folder after a rename, and different for a copy of it. Inode numbers are reused, so where the
+/// file system keeps no birth time, the path has to do.
+pub fn identity(folder: &Path) -> Id {
+    let born = || {
+        let metadata = folder.metadata().ok()?;
+        let birth = metadata.created().ok()?.duration_since(UNIX_EPOCH).ok().filter(|birth| !birth.is_zero())?;
+        Some(Id::derive(&[&metadata.ino().to_le_bytes(), &birth.as_nanos().to_le_bytes()]))
+    };
+    born().unwrap_or_else(|| Id::derive(&[&folder.as_os_str().as_encoded_bytes()]))
+}

@@ -1,0 +1,138 @@
+//! One generation of the append-only log.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use fjall::{Database, Keyspace, KeyspaceCreateOptions, PersistMode, config::PartitioningPolicy};
+use retold_schemas::{Envelope, Hlc, Id, Position, Stream, decode, encode};
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result};
+
+const LEDGER: &str = "ledger";
+
+/// How far each consumer has acted on the log.
+pub type Checkpoints = BTreeMap<String, Position>;
+
+/// Written in the same batch as the events that it accounts for.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Ledger {
+    pub head: Position,
+    pub hlc: Hlc,
+    /// The sequence number and id of each stream's last event.
+    pub seqs: BTreeMap<(Id, Stream), (u64, Id)>,
+    pub checkpoints: Checkpoints,
+}
+
+impl Ledger {
+    pub fn seq(&self, origin: Id, stream: Stream) -> u64 {
+        self.seqs.get(&(origin, stream)).map_or(0, |(seq, _)| *seq)
+    }
+
+    pub fn enter(&mut self, position: Position, event: &Envelope) {
+        self.head = position;
+        self.hlc = self.hlc.max(event.hlc);
+        self.seqs.insert((event.origin, event.stream), (event.seq, event.id));
+    }
+}
+
+pub struct Log {
+    pub(crate) folder: PathBuf,
+    events: Keyspace,
+    positions: Keyspace,
+    meta: Keyspace,
+    database: Database,
+}
+
+impl Log {
+    pub(crate) fn open(folder: &Path) -> Result<Self> {
+        // The smallest journal and small caches: start-up time and memory grow with both.
+        let database =
+            Database::builder(folder).cache_size(8 << 20).max_journaling_size(64 << 20).worker_threads(1).open()?;
+        let options = || {
+            let partitioned = PartitioningPolicy::all(true);
+            KeyspaceCreateOptions::default().max_memtable_size(4 << 20).filter_block_partitioning_policy(partitioned)
+        };
+        let [events, positions, meta] = ["events", "positions", "meta"].map(|name| database.keyspace(name, options));
+        Ok(Self { folder: folder.into(), events: events?, positions: positions?, meta: meta?, database })
+    }
+
+    /// Writes a new generation from events in order.
+    pub(crate) fn build(
+        folder: &Path,
+        events: impl Iterator<Item = Result<(Position, Envelope)>>,
+        checkpoints: Checkpoints,
+    ) -> Result<Self> {
+        let log = Self::open(folder)?;
+        let (mut ledger, mut positions) = (Ledger { checkpoints, ..Ledger::default() }, Vec::new());
+        let mut ingestion = log.events.start_ingestion()?;
+        for entry in events {
+            let (position, event) = entry?;
+            ingestion.write(key(position), encode(&event))?;
+            ledger.enter(position, &event);
+            positions.push((event.id, position));
+        }
+        ingestion.finish()?;
+        positions.sort_unstable();
+        positions.dedup_by_key(|(id, _)| *id);
+        let mut ingestion = log.positions.start_ingestion()?;
+        positions.into_iter().try_for_each(|(id, position)| ingestion.write(id.0, key(position)))?;
+        ingestion.finish()?;
+        log.append(&[], &ledger)?;
+        Ok(log)
+    }
+
+    pub(crate) fn append(&self, events: &[(Position, Envelope)], ledger: &Ledger) -> Result<()> {
+        let mut batch = self.database.batch().durability(Some(PersistMode::SyncAll));
+        for (position, event) in events {
+            batch.insert(&self.events, key(*position), encode(event));
+            batch.insert(&self.positions, event.id.0, key(*position));
+        }
+        batch.insert(&self.meta, LEDGER, encode(ledger));
+        Ok(batch.commit()?)
+    }
+
+    pub fn ledger(&self) -> Result<Ledger> {
+        let stored = self.meta.get(LEDGER)?;
+        stored.map_or(Ok(Ledger::default()), |bytes| {
+            decode(&bytes).map_err(|_| Error::Damaged("the log's ledger".into()))
+        })
+    }
+
+    pub fn contains(&self, id: Id) -> Result<bool> {
+        Ok(self.positions.contains_key(id.0)?)
+    }
+
+    pub fn find(&self, id: Id) -> Result<Option<(Position, Envelope)>> {
+        let Some(key) = self.positions.get(id.0)? else { return Ok(None) };
+        self.events.get(&key)?.map(|value| entry(&key, &value)).transpose()
+    }
+
+    pub fn get(&self, position: Position) -> Result<Option<Envelope>> {
+        self.events.get(key(position))?.map(|value| Ok(entry(&key(position), &value)?.1)).transpose()
+    }
+
+    /// The events after one position, up to and including another.
+    pub fn between(
+        &self,
+        after: Position,
+        through: Position,
+    ) -> impl DoubleEndedIterator<Item = Result<(Position, Envelope)>> {
+        let range = key(Position(after.0 + 1))..key(Position(through.max(after).0 + 1));
+        self.events.range(range).map(|guard| {
+            let (key, value) = guard.into_inner()?;
+            entry(&key, &value)
+        })
+    }
+}
+
+fn key(position: Position) -> [u8; 8] {
+    position.0.to_be_bytes()
+}
+
+fn entry(key: &[u8], value: &[u8]) -> Result<(Position, Envelope)> {
+    let position = u64::from_be_bytes(key.try_into().map_err(|_| Error::Damaged("a key of the log".into()))?);
+    Ok((Position(position), decode(value).map_err(|_| Error::Damaged(format!("event {position} of the log")))?))
+}

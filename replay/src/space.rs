@@ -1,0 +1,137 @@
+//! One embedding space: its cached vectors and their arroy index.
+
+use std::{
+    path::PathBuf,
+    sync::{Arc, Mutex, RwLock},
+};
+
+use retold_schemas::Id;
+use roaring::RoaringBitmap;
+
+use crate::{
+    Layout, Result, files,
+    forest::Forest,
+    unpoisoned,
+    vectors::{Probe, Vectors},
+};
+
+/// Up to this many candidates, an exact scan is faster than the trees.
+const SCAN_LIMIT: usize = 50_000;
+const FROM_TREES: usize = 200;
+
+pub struct Space {
+    index_folder: PathBuf,
+    vectors: RwLock<Vectors>,
+    /// How many rows the index holds. `None` until it has been checked; locked while it changes.
+    indexed: Mutex<Option<usize>>,
+    /// The index with its row count, kept open only where searches can need it.
+    forest: Mutex<Option<(Arc<Forest>, usize)>>,
+}
+
+impl Space {
+    pub fn open(layout: &Layout, name: &str, dimensions: usize) -> Result<Self> {
+        files::make_dir(&layout.vectors())?;
+        let vectors = Vectors::open(&layout.vectors().join(format!("{name}.rows")), dimensions)?.into();
+        Ok(Self {
+            index_folder: layout.views().join("index").join(name),
+            vectors,
+            indexed: None.into(),
+            forest: None.into(),
+        })
+    }
+
+    pub fn add(&self, new: &[(Id, Vec<f32>)]) -> Result<()> {
+        unpoisoned(self.vectors.write()).add(new)
+    }
+
+    pub fn vector(&self, key: Id) -> Option<Vec<f32>> {
+        let vectors = unpoisoned(self.vectors.read());
+        vectors.row(key).map(|row| vectors.vector(row))
+    }
+
+    /// Those of the items whose key has no vector yet.
+    pub fn lacking<T>(&self, items: impl Iterator<Item = T>, key: impl Fn(&T) -> Id) -> Vec<T> {
+        let vectors = unpoisoned(self.vectors.read());
+        items.filter(|item| vectors.row(key(item)).is_none()).collect()
+    }
+
+    /// The cosine of each key to the query; `None` where there is no vector. Among very many keys, only those
+    /// that the trees propose, that are not indexed yet, or that are `wanted` by position get one.
+    pub fn cosines(
+        &self,
+        query: &[f32],
+        keys: impl Iterator<Item = Id>,
+        wanted: impl Fn(usize) -> bool,
+    ) -> Vec<Option<f32>> {
+        let (vectors, probe) = (unpoisoned(self.vectors.read()), Probe::new(query));
+        let rows: Vec<_> = keys.map(|key| vectors.row(key)).collect();
+        let forest = unpoisoned(self.forest.lock()).clone().filter(|_| rows.len() > SCAN_LIMIT);
+        let proposed = forest.and_then(|(forest, indexed)| {
+            let near = forest.nearest(query, FROM_TREES, &rows.iter().flatten().copied().collect()).ok()?;
+            Some((RoaringBitmap::from_iter(near), indexed as u32))
+        });
+        let scanned = |at, row| {
+            proposed.as_ref().is_none_or(|(near, indexed)| row >= *indexed || near.contains(row) || wanted(at))
+        };
+        let rows = rows.into_iter().enumerate();
+        rows.map(|(at, row)| row.filter(|row| scanned(at, *row)).map(|row| vectors.cosine(&probe, row))).collect()
+    }
+
+    /// The nearest keys by the trees alone, for measuring their recall.
+    pub fn nearest_by_trees(&self, query: &[f32], count: usize) -> Result<Vec<Id>> {
+        let (_building, vectors) = (unpoisoned(self.indexed.lock()), unpoisoned(self.vectors.read()));
+        let rows = self.open_forest()?.nearest(query, count, &(0..vectors.keys.len() as u32).collect())?;
+        Ok(rows.into_iter().map(|row| vectors.keys[row as usize]).collect())
+    }
+
+    /// Brings the index up to date, rebuilding a damaged one. A build costs as much as the index is large, so a
+    /// tail of one row in fifty is left to the exact scan.
+    pub fn index(&self) -> Result<()> {
+        let mut checked = unpoisoned(self.indexed.lock());
+        let (keys, dimensions) = {
+            let vectors = unpoisoned(self.vectors.read());
+            if checked.is_some_and(|rows| vectors.keys.len() <= rows + rows / 50) {
+                return Ok(());
+            }
+            (vectors.keys.clone(), vectors.dimensions)
+        };
+        let mut rows = checked.take().or_else(|| Forest::sealed_rows(&self.index_folder, &keys)).unwrap_or(0);
+        if rows == 0 {
+            self.delete_index()?;
+        }
+        if !keys.is_empty() {
+            let forest = self.open_forest()?;
+            if keys.len() > rows + rows / 50 {
+                forest.grow(rows, &keys, dimensions, |row| unpoisoned(self.vectors.read()).vector(row))?;
+                rows = keys.len();
+            }
+            *unpoisoned(self.forest.lock()) = (rows > SCAN_LIMIT).then_some((forest, rows));
+        }
+        *checked = Some(rows);
+        Ok(())
+    }
+
+    fn open_forest(&self) -> Result<Arc<Forest>> {
+        let open = unpoisoned(self.forest.lock()).clone();
+        open.map_or_else(|| Forest::open(&self.index_folder).map(Arc::new), |(forest, _)| Ok(forest))
+    }
+
+    pub fn index_is_sound(&self) -> bool {
+        let checked = unpoisoned(self.indexed.lock());
+        let keys = unpoisoned(self.vectors.read()).keys.clone();
+        checked.is_none_or(|rows| rows == 0 || Forest::sealed_rows(&self.index_folder, &keys) == Some(rows))
+    }
+
+    /// Keeps only some vectors, and drops the index, whose file would retain the others.
+    pub fn reset(&self, keep: impl Fn(Id) -> bool) -> Result<()> {
+        let mut checked = unpoisoned(self.indexed.lock());
+        *checked = None;
+        self.delete_index()?;
+        unpoisoned(self.vectors.write()).retain(keep)
+    }
+
+    fn delete_index(&self) -> Result<()> {
+        *unpoisoned(self.forest.lock()) = None;
+        files::remove(&self.index_folder)
+    }
+}

@@ -1,0 +1,202 @@
+//! The log together with its views. Any number may read; writes take turns.
+
+use std::{
+    collections::HashSet,
+    fs::File,
+    os::unix::fs::FileExt,
+    sync::{Mutex, RwLock, RwLockReadGuard},
+};
+
+use retold_schemas::{Draft, Envelope, Id, Position, Time, text};
+
+use crate::{
+    Layout, Log, Result, Views, failpoint,
+    files::{self, At},
+    lease::{Current, Lease},
+    log::Ledger,
+    unpoisoned,
+    watermark::Watermark,
+};
+
+/// Becomes durable as a whole or not at all.
+#[derive(Clone, Default)]
+pub struct Commit {
+    pub drafts: Vec<Draft>,
+    /// Events of other origins. Those that do not continue their stream are dropped.
+    pub received: Vec<Envelope>,
+    pub checkpoint: Option<(&'static str, Position)>,
+}
+
+impl From<Vec<Draft>> for Commit {
+    fn from(drafts: Vec<Draft>) -> Self {
+        Self { drafts, ..Self::default() }
+    }
+}
+
+pub struct Store {
+    pub layout: Layout,
+    pub watermark: Watermark,
+    log: Current<Log>,
+    views: RwLock<Views>,
+    pen: Mutex<Pen>,
+}
+
+/// Held for every write.
+struct Pen {
+    origin: Id,
+    mark: File,
+    saved_through: Position,
+}
+
+impl Store {
+    pub fn open(layout: Layout) -> Result<Self> {
+        layout.check_format()?;
+        let log = layout.open_log()?;
+        let head = log.ledger()?.head;
+        let mark = check_mark(&layout, head)?;
+        let mut views = Views::load(&layout, &log, head).unwrap_or_default();
+        let saved_through = views.fold.through();
+        views.catch_up(&log, head, |_| ())?;
+        let pen = Pen { origin: layout.origin()?, mark, saved_through };
+        Ok(Self {
+            layout,
+            watermark: Watermark::new(head),
+            log: Current::new(log),
+            views: views.into(),
+            pen: pen.into(),
+        })
+    }
+
+    pub fn log(&self) -> Lease<'_, Log> {
+        self.log.lease()
+    }
+
+    pub fn views(&self) -> RwLockReadGuard<'_, Views> {
+        unpoisoned(self.views.read())
+    }
+
+    pub fn head(&self) -> Position {
+        self.watermark.get()
+    }
+
+    pub fn origin(&self) -> Id {
+        unpoisoned(self.pen.lock()).origin
+    }
+
+    /// Returns how many events were new. They are in the views by then.
+    pub fn commit(&self, commit: Commit, now: Time) -> Result<usize> {
+        let mut pen = unpoisoned(self.pen.lock());
+        let log = self.log();
+        let (mut ledger, mut events, mut ids) = (log.ledger()?, Vec::new(), HashSet::new());
+        let mut enter = |ledger: &mut Ledger, event: Envelope| {
+            ledger.enter(Position(ledger.head.0 + 1), &event);
+            events.push((ledger.head, event));
+        };
+        for event in commit.received {
+            if event.seq == ledger.seq(event.origin, event.stream) + 1 {
+                enter(&mut ledger, event);
+            }
+        }
+        for draft in commit.drafts {
+            if ids.insert(draft.id) && !log.contains(draft.id)? {
+                let (seq, hlc) = (ledger.seq(pen.origin, draft.stream) + 1, ledger.hlc.tick(now));
+                enter(&mut ledger, draft.seal(pen.origin, seq, hlc));
+            }
+        }
+        if events.is_empty() && commit.checkpoint.is_none() {
+            return Ok(0);
+        }
+        ledger.checkpoints.extend(commit.checkpoint.map(|(consumer, position)| (consumer.into(), position)));
+        failpoint::pass("before-commit");
+        log.append(&events, &ledger)?;
+        failpoint::pass("after-commit");
+        let mut views = unpoisoned(self.views.write());
+        events.iter().for_each(|(position, event)| views.apply(*position, event));
+        // Saving costs as much as there are memories, so it comes less often as they grow.
+        let due = ledger.head.0 - pen.saved_through.0 > 20_000.max(views.fold.records().len() as u64);
+        drop(views);
+        self.watermark.raise(ledger.head);
+        pen.mark.write_all_at(&ledger.head.0.to_be_bytes(), 0).at(&self.layout.high_water_mark())?;
+        if due {
+            self.save(&mut pen)?;
+        }
+        Ok(events.len())
+    }
+
+    /// Saves the state view, so that the next start has nothing to catch up on.
+    pub fn save_views(&self) -> Result<()> {
+        let mut pen = unpoisoned(self.pen.lock());
+        self.save(&mut pen)
+    }
+
+    fn save(&self, pen: &mut Pen) -> Result<()> {
+        let views = self.views();
+        views.save(&self.layout, &self.log())?;
+        pen.saved_through = views.fold.through();
+        Ok(())
+    }
+
+    /// Folds the whole log afresh, and either adopts the result or returns how live state differs from it.
+    pub fn replay(&self, adopt: bool, mut progress: impl FnMut(Position)) -> Result<Vec<String>> {
+        let (mut fresh, generation) = (Views::default(), self.log().folder.clone());
+        // Most of the work is done before taking the pen, so that writes go on meanwhile.
+        fresh.catch_up(&self.log(), self.head(), &mut progress)?;
+        let mut pen = unpoisoned(self.pen.lock());
+        if self.log().folder != generation {
+            fresh = Views::default();
+        }
+        fresh.catch_up(&self.log(), self.head(), progress)?;
+        if !adopt {
+            return Ok(fresh.fold.differences(&self.views().fold));
+        }
+        failpoint::pass("replay");
+        *unpoisoned(self.views.write()) = fresh;
+        self.save(&mut pen).map(|()| Vec::new())
+    }
+
+    /// Copies the log into a new generation, passing each event through `edit`, and deletes the old one.
+    /// Deleting from fjall leaves the bytes behind; this does not.
+    pub fn rewrite(&self, mut edit: impl FnMut(Envelope) -> Envelope) -> Result<()> {
+        let mut pen = unpoisoned(self.pen.lock());
+        let folder = self.layout.new_generation();
+        let log = {
+            let old = self.log();
+            let events = old
+                .between(Position(0), self.head())
+                .map(|entry| entry.map(|(position, event)| (position, edit(event))));
+            Log::build(&folder, events, old.ledger()?.checkpoints).inspect_err(|_| drop(files::remove(&folder)))?
+        };
+        let mut views = Views::default();
+        views.catch_up(&log, self.head(), |_| ())?;
+        files::remove(&Views::folder(&self.layout))?;
+        self.layout.switch_to(&folder)?;
+        *unpoisoned(self.views.write()) = views;
+        drop(self.log.replace(log));
+        self.layout.remove_generations_except(&folder)?;
+        self.save(&mut pen)
+    }
+
+    /// Goes on under a new origin, for when another machine turns out to write under this one.
+    pub fn change_origin(&self) -> Result<()> {
+        let mut pen = unpoisoned(self.pen.lock());
+        self.layout.retire_origin()?;
+        pen.origin = self.layout.origin()?;
+        Ok(())
+    }
+}
+
+fn check_mark(layout: &Layout, head: Position) -> Result<File> {
+    let path = layout.high_water_mark();
+    let file = File::options().read(true).write(true).create(true).truncate(false).open(&path).at(&path)?;
+    let mut bytes = [0; 8];
+    file.read_at(&mut bytes, 0).at(&path)?;
+    let lost = u64::from_be_bytes(bytes).saturating_sub(head.0);
+    if lost > 0 {
+        let events = text::count(lost as usize, "event", "events");
+        let remedy = "`retold backup --restore` returns to the latest backup; `retold doctor --fix` accepts the loss";
+        files::write(&layout.loss_report(), format!("the log was damaged and lost its last {events}. {remedy}"))?;
+        layout.retire_origin()?;
+    }
+    file.write_all_at(&head.0.to_be_bytes(), 0).at(&path)?;
+    Ok(file)
+}
