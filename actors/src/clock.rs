@@ -1,0 +1,13 @@
+use std::sync::LazyLock;
+
+use retold_schemas::Time;
+
+/// Tests move the clock with `RETOLD_TEST_DAYS`.
+static OFFSET: LazyLock<i64> = LazyLock::new(|| {
+    let days = std::env::var("RETOLD_TEST_DAYS").ok().and_then(|days| days.parse::<f64>().ok());
+    (days.unwrap_or(0.0) * Time::DAY as f64) as i64
+});
+
+pub fn now() -> Time {
+    Time(jiff::Timestamp::now().as_millisecond() + *OFFSET)
+}

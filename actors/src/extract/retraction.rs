@@ -1,0 +1,46 @@
+//! "That plan is off", "forget the database address".
+
+use std::{sync::Arc, time::Duration};
+
+use retold_replay::{fold::Record, terms::terms};
+use retold_schemas::{Draft, Envelope, Kind, Payload};
+
+use crate::{classify::cues, recall::Recall, shared::Shared, workers::Lane};
+
+const CLEARLY_MEANT: f32 = 0.3;
+const RECENT_DAYS: f32 = 3.0;
+
+/// Forgets the one memory that is clearly meant, if there is one.
+pub async fn retract(shared: &Arc<Shared>, lane: &Lane, event: &Envelope, sentence: &str) -> Option<Draft> {
+    let topic = cues::retracted_topic(sentence);
+    let recall = Recall::new(shared, lane, topic.trim(), Duration::from_secs(10)).await;
+    let views = shared.store.views();
+    let reach = views.fold.projects.reach(event.project);
+    let retractable = |record: &&Record| {
+        record.memory.kind != Kind::Episode && record.memory.author.is_none() && record.touched_at <= event.occurred_at
+    };
+    // Extracting a prompt again must not claim a second memory.
+    let already_done = views
+        .fold
+        .records()
+        .iter()
+        .flat_map(Record::history)
+        .any(|step| matches!(step.payload, Payload::MemoryForgotten { .. }) && step.causes.contains(&event.id));
+    let candidates: Vec<_> = views.fold.active(&reach).filter(retractable).filter(|_| !already_done).collect();
+    let target = if terms(&topic).is_empty() {
+        let just_said = candidates.iter().rfind(|record| record.memory.session == event.session);
+        let is_recent_plan = |record: &&&Record| {
+            matches!(record.memory.kind, Kind::Decision | Kind::Task)
+                && event.occurred_at.days_since(record.touched_at) < RECENT_DAYS
+        };
+        *just_said.or_else(|| candidates.iter().rfind(is_recent_plan))?
+    } else {
+        let ranked = recall.relevant(&views, &candidates, 0.0);
+        ranked.first().filter(|best| best.explain.relevance > CLEARLY_MEANT)?.record
+    };
+    Some(
+        target
+            .decide(Payload::MemoryForgotten { automatic: true }, event.id, event.occurred_at)
+            .in_session(event.session.clone()),
+    )
+}

@@ -1,0 +1,83 @@
+//! Cuts a Markdown document into passages that can be read alone.
+
+use pulldown_cmark::{Event, Options, Parser, Tag};
+
+#[derive(Debug, PartialEq)]
+pub struct Passage {
+    /// The nearest heading below the title.
+    pub heading: Option<String>,
+    pub text: String,
+}
+
+/// Each paragraph and top-level list item is a passage. One that ends in a colon takes in what it introduces.
+pub fn passages(document: &str) -> Vec<Passage> {
+    const LONGEST_JOINED: usize = 700;
+    let (mut passages, mut heading, mut depth, mut joining) = (Vec::<Passage>::new(), None, 0, false);
+    let options = Options::ENABLE_TABLES | Options::ENABLE_YAML_STYLE_METADATA_BLOCKS;
+    for (event, range) in Parser::new_ext(document, options).into_offset_iter() {
+        let source = document[range].trim();
+        let text = match event {
+            Event::Start(Tag::List(_)) if depth == 0 => {
+                joining &= source.len() < LONGEST_JOINED;
+                if !joining {
+                    continue;
+                }
+                depth += 1;
+                source.lines().map(str::trim).filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n")
+            }
+            Event::Start(tag) => {
+                depth += 1;
+                match tag {
+                    _ if depth > 1 => continue,
+                    Tag::Heading { level, .. } => {
+                        let title = source.lines().next().unwrap_or_default().trim_matches(['#', ' ']);
+                        (heading, joining) = ((level as usize > 1).then(|| title.to_owned()), false);
+                        continue;
+                    }
+                    Tag::Item => unwrapped(source.split_once(char::is_whitespace).map_or("", |(_, item)| item)),
+                    Tag::Paragraph | Tag::BlockQuote(_) => unwrapped(source.trim_start_matches('>')),
+                    Tag::CodeBlock(_) | Tag::Table(_) => {
+                        source.lines().map(squeezed).filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n")
+                    }
+                    _ => continue,
+                }
+            }
+            Event::End(_) if depth > 0 => {
+                depth -= 1;
+                continue;
+            }
+            _ => continue,
+        };
+        let introduces = text.trim_end_matches('*').ends_with([':', '：']);
+        match passages.last_mut().filter(|_| joining) {
+            Some(lead) => lead.text = format!("{}\n{text}", lead.text),
+            None => passages.push(Passage { heading: heading.clone(), text }),
+        }
+        joining = introduces;
+    }
+    passages.retain(|passage| {
+        passage.text.chars().any(char::is_alphabetic) && !passage.text.trim_end_matches('*').ends_with([':', '：'])
+    });
+    passages
+}
+
+fn unwrapped(text: &str) -> String {
+    squeezed(&text.replace("\n>", " ").replace("**", ""))
+}
+
+fn squeezed(text: &str) -> String {
+    retold_schemas::text::line(text, usize::MAX)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn items_stand_alone_unless_introduced() {
+        let document = "---\na: b\n---\n# Title\nIntro\nwraps.\n## Style\n- **One**\n  - nested\n- Two\n\nRun:\n```\nmake\n```\n<!-- no -->\n";
+        let found: Vec<_> =
+            passages(document).into_iter().map(|p| format!("{}|{}", p.heading.unwrap_or_default(), p.text)).collect();
+        assert_eq!(found, ["|Intro wraps.", "Style|One - nested", "Style|Two", "Style|Run:\n```\nmake\n```"]);
+    }
+}

@@ -1,0 +1,144 @@
+//! One transformer layer, on rten's kernels, which pick the processor's vector instructions at run time.
+
+use std::io;
+
+use rten_gemm::{BiasVector, GemmExecutor, GemmInputA, GemmInputB, GemmOptions, PackedBMatrix};
+use rten_simd::{SimdOp, SimdUnaryOp};
+use rten_tensor::{Layout, Matrix};
+use rten_vecmath::{Gelu, Normalize, NormalizeOptions, Softmax, Sum, SumSquareSub};
+
+use super::{WIDTH, tensors::Tensors};
+
+const HEADS: usize = 12;
+const HEAD: usize = WIDTH / HEADS;
+const INNER: usize = 4 * WIDTH;
+
+thread_local!(static GEMM: GemmExecutor = GemmExecutor::new());
+
+pub struct Layer {
+    query: Linear,
+    key: Linear,
+    value: Linear,
+    attended: Linear,
+    attended_norm: Norm,
+    widen: Linear,
+    narrow: Linear,
+    output_norm: Norm,
+}
+
+impl Layer {
+    pub fn load(tensors: &Tensors, number: usize) -> io::Result<Self> {
+        let name = |part: &str| format!("encoder.layer.{number}.{part}");
+        let linear = |part, inputs, outputs| Linear::load(tensors, &name(part), inputs, outputs);
+        Ok(Self {
+            query: linear("attention.self.query", WIDTH, WIDTH)?,
+            key: linear("attention.self.key", WIDTH, WIDTH)?,
+            value: linear("attention.self.value", WIDTH, WIDTH)?,
+            attended: linear("attention.output.dense", WIDTH, WIDTH)?,
+            attended_norm: Norm::load(tensors, &name("attention.output.LayerNorm"))?,
+            widen: linear("intermediate.dense", WIDTH, INNER)?,
+            narrow: linear("output.dense", INNER, WIDTH)?,
+            output_norm: Norm::load(tensors, &name("output.LayerNorm"))?,
+        })
+    }
+
+    /// The next state of the first `wanted` tokens.
+    pub fn forward(&self, state: &[f32], wanted: usize) -> Vec<f32> {
+        let queries = self.query.apply(&state[..wanted * WIDTH]);
+        let mut attended = self.attended.apply(&attend(&queries, &self.key.apply(state), &self.value.apply(state)));
+        self.attended_norm.add_and_apply(&mut attended, state);
+        let mut wide = self.widen.apply(&attended);
+        Gelu {}.map_mut(&mut wide);
+        let mut output = self.narrow.apply(&wide);
+        self.output_norm.add_and_apply(&mut output, &attended);
+        output
+    }
+}
+
+fn attend(queries: &[f32], keys: &[f32], values: &[f32]) -> Vec<f32> {
+    fn columns(rows: &[f32], head: usize) -> Matrix<'_> {
+        Matrix::from_slice_with_strides([rows.len() / WIDTH, HEAD], &rows[head * HEAD..], [WIDTH, 1])
+            .expect("within the rows")
+    }
+    let (mut output, tokens) = (vec![0.0; queries.len()], keys.len() / WIDTH);
+    for head in 0..HEADS {
+        let scaled = GemmOptions { alpha: (HEAD as f32).sqrt().recip(), ..GemmOptions::default() };
+        let mut weights =
+            product(columns(queries, head), GemmInputB::Unpacked(columns(keys, head).transposed()), scaled);
+        for row in weights.chunks_mut(tokens) {
+            Softmax::new_mut(row).dispatch();
+        }
+        let mixed =
+            product(matrix(&weights, tokens), GemmInputB::Unpacked(columns(values, head)), GemmOptions::default());
+        for (row, part) in output.chunks_mut(WIDTH).zip(mixed.chunks(HEAD)) {
+            row[head * HEAD..][..HEAD].copy_from_slice(part);
+        }
+    }
+    output
+}
+
+struct Linear {
+    weights: PackedBMatrix<f32>,
+    bias: Vec<f32>,
+    inputs: usize,
+}
+
+impl Linear {
+    fn load(tensors: &Tensors, name: &str, inputs: usize, outputs: usize) -> io::Result<Self> {
+        let weights = tensors.read(&format!("{name}.weight"), 0..inputs * outputs)?;
+        let weights = GEMM.with(|gemm| gemm.prepack_b(matrix(&weights, inputs).transposed()));
+        Ok(Self { weights, bias: tensors.read(&format!("{name}.bias"), 0..outputs)?, inputs })
+    }
+
+    fn apply(&self, rows: &[f32]) -> Vec<f32> {
+        let options = GemmOptions { bias: Some(BiasVector::Row(&self.bias)), ..GemmOptions::default() };
+        product(matrix(rows, self.inputs), GemmInputB::Packed(&self.weights), options)
+    }
+}
+
+pub struct Norm {
+    scale: Vec<f32>,
+    bias: Vec<f32>,
+}
+
+impl Norm {
+    pub fn load(tensors: &Tensors, name: &str) -> io::Result<Self> {
+        let read = |part| tensors.read(&format!("{name}.{part}"), 0..WIDTH);
+        Ok(Self { scale: read("weight")?, bias: read("bias")? })
+    }
+
+    pub fn add_and_apply(&self, rows: &mut [f32], residual: &[f32]) {
+        rows.iter_mut().zip(residual).for_each(|(value, earlier)| *value += earlier);
+        for row in rows.chunks_mut(WIDTH) {
+            let mean = Sum::new(row).dispatch() / WIDTH as f32;
+            let variance = SumSquareSub::new(row, mean).dispatch() / WIDTH as f32;
+            let options = NormalizeOptions {
+                pre_scale_bias: mean,
+                scale: (variance + 1e-12).sqrt().recip(),
+                element_scale: Some(&self.scale),
+                bias: 0.0,
+                element_bias: Some(&self.bias),
+            };
+            Normalize::new_mut(row, options).dispatch();
+        }
+    }
+}
+
+fn matrix(values: &[f32], columns: usize) -> Matrix<'_> {
+    Matrix::from_data([values.len() / columns, columns], values)
+}
+
+fn product(left: Matrix<'_>, right: GemmInputB<'_, f32>, options: GemmOptions<'_, f32, f32, f32>) -> Vec<f32> {
+    let mut output = vec![0.0; left.size(0) * right.cols()];
+    GEMM.with(|gemm| gemm.gemm(&mut output, GemmInputA::Unpacked(left), right, options)).expect("the shapes agree");
+    output
+}
+
+/// The dot product of each row of `left` with each row of `right`, all `width` long.
+pub fn multiply(left: &[f32], right: &[f32], width: usize) -> Vec<f32> {
+    product(matrix(left, width), GemmInputB::Unpacked(matrix(right, width).transposed()), GemmOptions::default())
+}
+
+pub fn dot(left: &[f32], right: &[f32]) -> f32 {
+    left.iter().zip(right).map(|(a, b)| a * b).sum()
+}

@@ -1,0 +1,106 @@
+//! A query on its way to the ranking, with its vector if one could be had in time.
+
+use std::{sync::Arc, time::Duration};
+
+use retold_replay::{
+    Views,
+    fold::Record,
+    rank::{Ask, Meaning, Ranked, rank},
+};
+use retold_schemas::{protocol::Hit, text};
+
+use crate::{
+    classify::{relevance, sentences::typed_lines},
+    clock,
+    embedding::{Embedding, Purpose},
+    shared::Shared,
+    workers::{Embedder, Lane, Worker},
+};
+
+/// What a prompt asks, in bounded length. A pasted log or file gives way to the lines around it.
+pub fn gist(prompt: &str) -> String {
+    const LENGTH: usize = 400;
+    const READ: usize = 3000;
+    if prompt.len() <= LENGTH {
+        return prompt.into();
+    }
+    let ends = text::cut(prompt, READ);
+    let typed = typed_lines(&ends).into_iter().map(|line| &ends[line]).collect::<Vec<_>>().join("\n");
+    text::cut(if typed.len() < 24 { &ends } else { &typed }, LENGTH).replace("[…cut…]\n", "")
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Recall {
+    text: String,
+    vector: Option<(Arc<Embedding>, Vec<f32>)>,
+}
+
+impl Recall {
+    pub async fn new(shared: &Arc<Shared>, lane: &Lane, text: &str, patience: Duration) -> Self {
+        let serving = shared.spaces.serving().filter(|_| !text.is_empty());
+        // A provider known to be down is left to the embedder, which is trying it.
+        let is_down =
+            |embedding: &Embedding| embedding.card.spec.is_remote() && shared.health.fault(Embedder::NAME).is_some();
+        let Some(embedding) = serving.filter(|embedding| !is_down(embedding)) else {
+            return Self { text: text.into(), vector: None };
+        };
+        let (shared, lane, query) = (shared.clone(), lane.clone(), vec![text.to_owned()]);
+        let (is_remote, watching) = (embedding.card.spec.is_remote(), shared.clone());
+        // A task of its own, so that running out of patience does not abandon the model's loading.
+        let embedded = tokio::spawn(async move {
+            let vector =
+                embedding.embed(&shared, &lane, query, Purpose::Query).await.ok().and_then(|mut vectors| vectors.pop());
+            if vector.is_none() && is_remote {
+                shared.poke();
+            }
+            Some((embedding, vector?))
+        });
+        let answer = tokio::time::timeout(patience, embedded).await;
+        watching.health.note_answer(is_remote && answer.is_err());
+        Self { text: text.into(), vector: answer.ok().and_then(Result::ok).flatten() }
+    }
+
+    pub fn vector_of(&self, record: &Record) -> Option<Vec<f32>> {
+        self.vector.as_ref()?.0.space.vector(record.fingerprint)
+    }
+
+    /// For a person who is searching.
+    pub fn search<'a>(
+        &self,
+        views: &Views,
+        candidates: &[&'a Record],
+        recency_weight: f64,
+        limit: usize,
+    ) -> Vec<Ranked<'a>> {
+        self.rank(views, candidates, recency_weight, limit, true)
+    }
+
+    /// For deciding what bears on the text.
+    pub fn relevant<'a>(&self, views: &Views, candidates: &[&'a Record], recency_weight: f64) -> Vec<Ranked<'a>> {
+        self.rank(views, candidates, recency_weight, relevance::CANDIDATES, false)
+    }
+
+    fn rank<'a>(
+        &self,
+        views: &Views,
+        candidates: &[&'a Record],
+        recency: f64,
+        limit: usize,
+        in_context: bool,
+    ) -> Vec<Ranked<'a>> {
+        let meaning = self.vector.as_ref().map(|(it, vector)| Meaning {
+            space: &it.space,
+            vector,
+            calibration: it.card.calibration,
+        });
+        let ask =
+            Ask { text: &self.text, meaning, in_context, recency_weight: recency as f32, now: clock::now(), limit };
+        let mut ranked = rank(views, candidates, &ask);
+        ranked.iter_mut().for_each(|ranked| ranked.explain.relevance = relevance::chance(ranked));
+        ranked
+    }
+}
+
+pub(crate) fn hit(ranked: &Ranked<'_>) -> Hit {
+    Hit { memory: ranked.record.memory.clone(), score: ranked.score, explain: ranked.explain }
+}

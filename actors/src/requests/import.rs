@@ -1,0 +1,118 @@
+//! Takes in what the importers have read. Repeating an import adds nothing and brings nothing back.
+
+use std::{collections::HashSet, time::Duration};
+
+use retold_replay::fold::{Fold, Record};
+use retold_schemas::{
+    Draft, Edit, Id, Memory, Payload, Scope, State, Time,
+    protocol::{Import, Imported},
+    text,
+};
+
+use super::Caller;
+use crate::{
+    Result, clock,
+    workers::{Extractor, Worker},
+};
+
+impl Caller<'_> {
+    pub(super) async fn import(&self, import: Import) -> Result<Imported> {
+        self.check_not_excluded()?;
+        let (drafts, counts) = self.plan(&self.shared.store.views().fold, &import)?;
+        if !import.dry_run && !drafts.is_empty() {
+            self.commit(drafts).await?;
+        }
+        Ok(counts)
+    }
+
+    fn plan(&self, fold: &Fold, import: &Import) -> Result<(Vec<Draft>, Imported)> {
+        let (now, mut drafts, mut counts) = (clock::now(), Vec::new(), Imported::default());
+        let (mut ids, mut fingerprints) = (HashSet::new(), HashSet::new());
+        for row in &import.memories {
+            let statement = row.statement().checked()?;
+            let (fingerprint, project) =
+                (text::fingerprint(&statement.text), row.project.unwrap_or(self.place.project));
+            let reach = fold.projects.reach(Some(project));
+            let is_here =
+                |known: &&Record| (known.purged || known.memory.scope == row.scope) && reach.covers(&known.memory);
+            let has_id = row.id != Id::default();
+            let same_id = fold.record(row.id).filter(|_| has_id);
+            // An exported history may rightly hold one text twice: once retired, and once said again.
+            let same_text = fold
+                .saying(fingerprint)
+                .filter(is_here)
+                .filter(|known| !has_id || known.purged || (row.is_active() && known.changed_at() > row.created_at));
+            let known = same_id.filter(is_here).into_iter().chain(same_text).max_by_key(|known| known.is_active());
+            let shelf = if row.scope == Scope::User { Id::default() } else { project };
+            let derived = Id::derive(&[&shelf, &row.scope.to_string(), if has_id { &row.id } else { &fingerprint }]);
+            let id = if has_id && same_id.is_none() { row.id } else { derived };
+            fingerprints.insert(fingerprint);
+            match known {
+                Some(known) if import.whole_file.is_some() && known.memory.source_ref == statement.source_ref => {
+                    let returned = known.last_change().is_some_and(|step| step.payload == Payload::MemoryExpired {});
+                    let rescoped = (known.memory.paths != statement.paths)
+                        .then(|| Edit { paths: Some(statement.paths), ..Edit::default() });
+                    drafts.extend(if returned { known.undo(now) } else { Vec::new() });
+                    drafts.extend(rescoped.map(|edit| known.change(Payload::MemoryEdited(edit), now)));
+                    *if returned { &mut counts.added } else { &mut counts.known } += 1;
+                }
+                None if fold.record(id).is_none() && ids.insert(id) => {
+                    let added = Draft::memory(id, statement, row.scope, Some(project), row.created_at)
+                        .in_session(row.session.clone());
+                    let subject = Memory { id, project: added.project, ..row.clone() };
+                    let changes: Vec<_> = later_changes(row)
+                        .map(|change| Draft::change(&subject, added.stream, change, row.created_at))
+                        .collect();
+                    drafts.extend([added].into_iter().chain(changes));
+                    counts.added += 1;
+                }
+                _ => counts.known += 1,
+            }
+        }
+        let dropped = self.no_longer_in_file(fold, import, &fingerprints, now);
+        counts.retired = dropped.len();
+        drafts.extend(dropped);
+        Ok((drafts, counts))
+    }
+
+    fn no_longer_in_file(&self, fold: &Fold, import: &Import, said: &HashSet<Id>, now: Time) -> Vec<Draft> {
+        let reach = fold.projects.reach(Some(self.place.project));
+        let from_file = fold
+            .active(&reach)
+            .filter(|record| import.whole_file.is_some() && record.memory.source_ref == import.whole_file);
+        let first_words = |record: &Record| {
+            record.addition().and_then(|step| step.payload.texts().first().map(|text| text::fingerprint(text)))
+        };
+        let dropped = from_file.filter(|record| !first_words(record).is_some_and(|words| said.contains(&words)));
+        dropped.map(|record| record.change(Payload::MemoryExpired {}, now)).collect()
+    }
+
+    pub(super) async fn capture(&self, drafts: Vec<Draft>, dry_run: bool) -> Result<usize> {
+        let mut new = Vec::new();
+        for draft in drafts {
+            if !self.shared.store.log().contains(draft.id)? {
+                new.push(draft);
+            }
+        }
+        let count = new.len();
+        if !dry_run && count > 0 {
+            // Paced by the extractor, so that a prompt typed meanwhile does not queue behind the whole import.
+            self.shared.let_pass(&[Extractor::NAME], Duration::from_secs(60)).await;
+            self.commit(new).await?;
+        }
+        Ok(count)
+    }
+}
+
+/// The events that give an imported memory the state that it was exported in.
+fn later_changes(row: &Memory) -> impl Iterator<Item = Payload> {
+    let superseded = row.superseded_by.or((row.state == State::Superseded).then(Id::default));
+    let retired = match row.state {
+        State::Expired => Some(Payload::MemoryExpired {}),
+        State::Forgotten => Some(Payload::MemoryForgotten { automatic: false }),
+        State::Active | State::Superseded => None,
+    };
+    let superseded =
+        superseded.filter(|_| !row.is_active()).map(|by| Payload::MemorySuperseded { by, automatic: false });
+    [row.accepted.then_some(Payload::MemoryAccepted {}), superseded, retired].into_iter().flatten()
+}

@@ -1,0 +1,283 @@
+//! Exchanges events with the relay. Both sides know the head of each stream, so a run with nothing new is one query.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use retold_replay::{Commit, unpoisoned};
+use retold_schemas::{Envelope, Id, Position, Stream, decode, encode};
+use tokio_postgres::{Client, error::SqlState};
+
+use super::{
+    connection::connect,
+    own_shared_events,
+    vetting::{Row, vetted},
+};
+use crate::{
+    Error, Result, clock,
+    http::{self, unavailable},
+    shared::{Shared, blocking},
+    workers::{Next, Worker},
+};
+
+const POLL: Duration = Duration::from_secs(60);
+const EVENTS_PER_QUERY: u64 = 2000;
+const QUERY_DEADLINE: Duration = Duration::from_secs(60);
+
+type Key = (Id, Stream);
+/// The sequence number and id of each stream's last event.
+type Heads = BTreeMap<Key, (u64, Id)>;
+
+pub struct Postgres {
+    shared: Arc<Shared>,
+    /// When it last ran, with the count of own shared events and of known checkouts then.
+    last: Option<(Instant, (u64, usize))>,
+}
+
+impl Worker for Postgres {
+    const NAME: &str = "sync";
+
+    fn new(shared: Arc<Shared>) -> Self {
+        Self { shared, last: None }
+    }
+
+    async fn tick(&mut self, poked: bool) -> Result<Next> {
+        if self.shared.settings().sync_url.is_none() {
+            return Ok(Next::Idle);
+        }
+        let written = own_shared_events(&self.shared);
+        let current = (written, self.shared.store.views().fold.projects.places.len());
+        if let Some((at, _)) = self.last.filter(|(at, seen)| !poked && *seen == current && at.elapsed() < POLL) {
+            return Ok(Next::After(POLL.saturating_sub(at.elapsed())));
+        }
+        run(&self.shared).await?;
+        self.last = Some((Instant::now(), current));
+        Ok(Next::After(POLL))
+    }
+}
+
+/// `None` if there is no `sync_url`.
+pub async fn run(shared: &Arc<Shared>) -> Result<Option<String>> {
+    let (settings, _alone) = (shared.settings(), shared.sync.postgres.lock().await);
+    let Some(url) = &settings.sync_url else { return Ok(None) };
+    let exchange = async {
+        let client =
+            http::within(QUERY_DEADLINE, connect(&shared.home, url, settings.sync_password_file.as_deref())).await?;
+        let mut relay = Relay { shared, client };
+        let (heads, written) = (relay.heads().await?, own_shared_events(shared));
+        let sent = relay.push(&heads).await?;
+        let received = relay.pull(&heads).await?;
+        *unpoisoned(shared.sync.last.lock()) = Some((clock::now(), written));
+        Ok::<_, Error>(format!("PostgreSQL: sent {sent} events, received {received}."))
+    };
+    let report = exchange.await.map_err(|cause| {
+        Error::Unavailable(format!("cannot sync with PostgreSQL ({cause}); changes are kept until it is back"))
+    })?;
+    Ok(Some(match shared.store.views().fold.unreadable {
+        0 => report,
+        count => format!("{report} Set aside so far, as malformed or from a newer retold: {count}."),
+    }))
+}
+
+struct Relay<'a> {
+    shared: &'a Arc<Shared>,
+    client: Client,
+}
+
+async fn timely<T>(query: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T> {
+    http::within(QUERY_DEADLINE, async { query.await.map_err(unavailable) }).await
+}
+
+impl Relay<'_> {
+    /// Of our own role's streams, and of the team streams of projects that are checked out here.
+    async fn heads(&self) -> Result<Heads> {
+        const QUERY: &str = "select origin, stream, seq, last_id from retold_heads where stream = any($1)";
+        let streams: BTreeMap<String, Stream> = {
+            let written = self.shared.store.log().ledger()?.seqs.into_keys().map(|(_, stream)| stream);
+            let (settings, fold) = (self.shared.settings(), &self.shared.store.views().fold);
+            let places = fold.projects.places.iter().filter(|place| !settings.at(place).is_excluded());
+            let teams = places.flat_map(|place| fold.projects.family(place.project)).map(Stream::Team);
+            teams
+                .chain(written)
+                .chain([Stream::Personal])
+                .filter(|stream| *stream != Stream::Local)
+                .map(|stream| (stream.to_string(), stream))
+                .collect()
+        };
+        let names: Vec<_> = streams.keys().collect();
+        let rows = timely(async {
+            match self.client.query(QUERY, &[&names]).await {
+                Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => {}
+                rows => return rows,
+            }
+            match self.client.batch_execute(include_str!("schema.sql")).await {
+                // Another machine was first.
+                Err(error)
+                    if [Some(&SqlState::DUPLICATE_OBJECT), Some(&SqlState::INSUFFICIENT_PRIVILEGE)]
+                        .contains(&error.code()) =>
+                {
+                    self.client.query(QUERY, &[&names]).await.map_err(|_| error)
+                }
+                created => created.and(self.client.query(QUERY, &[&names]).await),
+            }
+        });
+        let id = |row: &tokio_postgres::Row, column| row.get::<_, &[u8]>(column).try_into().ok().map(Id);
+        let head = |row| {
+            Some((
+                (id(row, 0)?, *streams.get(row.get::<_, &str>(1))?),
+                (row.get::<_, i64>(2).try_into().ok()?, id(row, 3)?),
+            ))
+        };
+        Ok(rows.await?.iter().filter_map(head).collect())
+    }
+
+    async fn push(&mut self, theirs: &Heads) -> Result<usize> {
+        let (shared, heads) = (self.shared.clone(), theirs.clone());
+        let (mut after, head, forked) = blocking(move || first_unsent(&shared, &heads)).await?;
+        if let Some(key) = forked {
+            self.part_ways(key).await?;
+            return Box::pin(self.push(theirs)).await;
+        }
+        let mut sent = 0;
+        while after < head {
+            let through = head.min(Position(after.0 + EVENTS_PER_QUERY));
+            let mut unsent = BTreeMap::<Key, Vec<Envelope>>::new();
+            for entry in self.shared.store.log().between(after, through) {
+                let (_, event) = entry?;
+                let key = (event.origin, event.stream);
+                if event.stream != Stream::Local
+                    && event.author.is_none()
+                    && theirs.get(&key).is_none_or(|(seq, _)| event.seq > *seq)
+                {
+                    unsent.entry(key).or_default().push(event);
+                }
+            }
+            for (key, events) in unsent {
+                sent += events.len();
+                self.send(key, events).await?;
+            }
+            after = through;
+        }
+        Ok(sent)
+    }
+
+    async fn send(&mut self, (origin, stream): Key, mut events: Vec<Envelope>) -> Result<()> {
+        const ADVANCE: &str = "insert into retold_heads (origin, stream, seq, last_id) values ($1, $2, $3, $4) \
+            on conflict (origin, stream) do update set seq = $3, last_id = $4 where retold_heads.seq = $5";
+        const INSERT: &str = "insert into retold_events (origin, stream, seq, subject, kind, header, body) \
+            select $1, $2, * from unnest($3::bigint[], $4::bytea[], $5::text[], $6::bytea[], $7::bytea[])";
+        // Also for a purge that is already there: an edit made offline may come after it.
+        const CLEAR: &str = "update retold_events cleared set body = null where stream = $1 and subject = any($2) \
+            and body is not null and kind <> 'memory_purged' and exists (select from retold_events purge \
+            where purge.subject = cleared.subject and purge.stream = $1 and purge.kind = 'memory_purged')";
+        let bodies: Vec<_> = events.iter_mut().map(|event| event.body.take()).collect();
+        let seqs: Vec<_> = events.iter().map(|event| event.seq as i64).collect();
+        let subjects: Vec<_> = events.iter().map(|event| event.subject.map(|id| id.0.to_vec())).collect();
+        let (kinds, headers): (Vec<_>, Vec<_>) = events.iter().map(|event| (&event.kind, encode(event))).unzip();
+        let changed: Vec<_> = subjects
+            .iter()
+            .zip(&kinds)
+            .filter(|(_, kind)| **kind != "memory_added")
+            .map(|(subject, _)| subject)
+            .collect();
+        let (origin, stream, last) = (origin.as_ref(), stream.to_string(), events.len() - 1);
+        let advanced = timely(async {
+            let transaction = self.client.transaction().await?;
+            if transaction
+                .execute(ADVANCE, &[&origin, &stream, &seqs[last], &events[last].id.as_ref(), &(seqs[0] - 1)])
+                .await?
+                == 0
+            {
+                return Ok(false);
+            }
+            transaction.execute(INSERT, &[&origin, &stream, &seqs, &subjects, &kinds, &headers, &bodies]).await?;
+            retold_replay::failpoint::pass("mid-push");
+            transaction.execute(CLEAR, &[&stream, &changed]).await?;
+            transaction.commit().await.map(|()| true)
+        });
+        advanced
+            .await?
+            .then_some(())
+            .ok_or_else(|| Error::Unavailable("another machine wrote to the same stream meanwhile".into()))
+    }
+
+    /// Another machine has written under an origin of ours: a cloned disk, or a folder put back in place.
+    /// What we wrote since the two parted moves to a new origin, and the other's events are then pulled.
+    async fn part_ways(&self, key @ (origin, stream): Key) -> Result<()> {
+        const QUERY: &str = "select header from retold_events where origin = $1 and stream = $2";
+        let rows = timely(self.client.query(QUERY, &[&origin.as_ref(), &stream.to_string()])).await?;
+        let common: HashSet<_> = rows
+            .iter()
+            .filter_map(|row| decode::<Envelope>(row.get(0)).ok())
+            .map(|event| (event.seq, event.id))
+            .collect();
+        let (shared, adopted, mut seq) = (self.shared.clone(), Id::random(), 0);
+        let relabel = move |event: Envelope| {
+            let parted = (event.origin, event.stream) == key && (seq > 0 || !common.contains(&(event.seq, event.id)));
+            seq += u64::from(parted);
+            if parted { Envelope { origin: adopted, seq, ..event } } else { event }
+        };
+        tracing::warn!(%origin, "another machine has this origin");
+        Ok(blocking(move || shared.store.change_origin().and_then(|()| shared.store.rewrite(relabel))).await?)
+    }
+
+    async fn pull(&self, theirs: &Heads) -> Result<usize> {
+        const QUERY: &str = "select seq, nullif(owner, current_user)::text, header, body from retold_events \
+            where origin = $1 and stream = $2 and seq > $3 and seq <= $4 order by seq";
+        let (mut pulled, ours) = (0, self.shared.store.log().ledger()?);
+        for (&(origin, stream), &(last, _)) in theirs {
+            let mut have = ours.seq(origin, stream);
+            while have < last {
+                let range = (have as i64, last.min(have + EVENTS_PER_QUERY) as i64);
+                let rows =
+                    timely(self.client.query(QUERY, &[&origin.as_ref(), &stream.to_string(), &range.0, &range.1]))
+                        .await?;
+                let received: Vec<_> = {
+                    let (views, now) = (self.shared.store.views(), clock::now());
+                    let row = |row: &tokio_postgres::Row| Row {
+                        origin,
+                        stream,
+                        seq: row.get::<_, i64>(0) as u64,
+                        author: row.get(1),
+                        header: row.get(2),
+                        body: row.get(3),
+                    };
+                    rows.iter().map(|found| vetted(row(found), &views.fold, now)).collect()
+                };
+                // A gap in one peer's stream holds up that stream and no other.
+                match self.shared.commit(Commit { received, ..Commit::default() }).await? {
+                    0 => break,
+                    new => (have, pulled) = (have + new as u64, pulled + new),
+                }
+            }
+        }
+        Ok(pulled)
+    }
+}
+
+/// The position after which unsent events lie, the head, and any stream on which the server disagrees with us.
+fn first_unsent(shared: &Shared, theirs: &Heads) -> Result<(Position, Position, Option<Key>)> {
+    let origin = shared.store.origin();
+    let log = shared.store.log();
+    let ledger = log.ledger()?;
+    let written_by_another = |key: &&Key| key.0 == origin && theirs[key].0 > ledger.seq(key.0, key.1);
+    let mut forked = theirs.keys().find(written_by_another).copied();
+    let differs = |(key, ours): &(&Key, &(u64, Id))| {
+        key.1 != Stream::Local && theirs.get(key).is_none_or(|head| head.0 <= ours.0 && head != *ours)
+    };
+    let mut behind: HashSet<Key> = ledger.seqs.iter().filter(differs).map(|(key, _)| *key).collect();
+    let (mut after, mut events) = (ledger.head, log.between(Position(0), ledger.head).rev());
+    while !behind.is_empty()
+        && let Some((position, event)) = events.next().transpose()?
+    {
+        let key = (event.origin, event.stream);
+        let (seq, id) = theirs.get(&key).copied().unwrap_or_default();
+        if (event.author.is_some() || event.seq <= seq.max(1)) && behind.remove(&key) && event.author.is_none() {
+            after = Position(position.0 - 1);
+            forked = forked.or((event.seq == seq && event.id != id && event.kind != "set_aside").then_some(key));
+        }
+    }
+    Ok((after, ledger.head, forked))
+}
