@@ -1,0 +1,225 @@
+//! `retold hook`: records one moment of a conversation, and prints what Claude should know then.
+//! Whatever happens it ends soon, with status 0, having printed nothing or one JSON object.
+
+use std::{
+    fs,
+    io::{self, Read, Write},
+    path::{Path, PathBuf},
+    sync::mpsc,
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use retold_actors::{clock, home::Home, spool};
+use retold_schemas::{
+    Draft, Id, Moment, Payload, limits,
+    protocol::{Captured, Occasion, Offer, Request},
+    text,
+};
+use serde_json::{Value, json};
+
+use super::{
+    capture::{Recorder, Turn, typed},
+    slash, transcript,
+};
+use crate::{client::Client, input};
+
+const PATIENCE: Duration = Duration::from_millis(300);
+const COLD_PATIENCE: Duration = Duration::from_secs(2);
+
+pub fn run() {
+    std::panic::set_hook(Box::new(|_| {}));
+    console::set_colors_enabled(false);
+    if let Ok(Err(error)) = std::panic::catch_unwind(answer) {
+        writeln!(io::stderr(), "retold: {error:#}").ok();
+    }
+}
+
+fn answer() -> Result<()> {
+    let started = Instant::now();
+    let Some(payload) = by(started + PATIENCE, read_payload).transpose()? else { return Ok(()) };
+    let folder = super::launch_folder().or_else(|| payload["cwd"].as_str().map(PathBuf::from));
+    let (Some(folder), Some(event), false) = (folder, payload["hook_event_name"].as_str(), super::should_stay_out())
+    else {
+        return Ok(());
+    };
+    let recorder = Recorder::new(Client::new(Home::find()?, &folder));
+    let turn = Turn {
+        session: text::line(payload["session_id"].as_str().unwrap_or("unknown"), 128).into(),
+        prompt_id: payload["prompt_id"].as_str().map_or_else(|| Id::random().to_string(), String::from),
+        at: clock::now(),
+    };
+    if let Some(words) = payload["prompt"].as_str().filter(|_| event == "UserPromptSubmit").and_then(slash::arguments) {
+        let (client, words) = (recorder.client, words.to_owned());
+        let reason = by(started + COLD_PATIENCE, move || slash::answer(&client, &turn.session, &words));
+        let reason = reason.unwrap_or_else(|| "retold is still starting; try again in a moment".into());
+        return print(
+            &json!({"decision": "block", "reason": reason, "hookSpecificOutput": {"hookEventName": event, "suppressOriginalPrompt": true}}),
+        );
+    }
+    if recorder.settings.is_excluded() {
+        return Ok(());
+    }
+    let (draft, occasion) = observe(&recorder, &turn, event, &payload);
+    let (client, cause) = (recorder.client, draft.as_ref().map(|draft| draft.id));
+    let spooled = draft
+        .map(|draft| spool::write(&client.home, &Captured { place: client.place.clone(), drafts: vec![draft] }))
+        .transpose();
+    let Some(occasion) = occasion.map(|occasion| Occasion { session: turn.session, cause, ..occasion }) else {
+        let Some(file) = spooled? else { return Ok(()) };
+        return by(
+            started + PATIENCE,
+            move || if client.nudge()? { Ok(()) } else { keep_spool_bounded(&client.home, &file) },
+        )
+        .unwrap_or(Ok(()));
+    };
+    let (home, is_start) = (client.home.clone(), occasion.moment == Moment::Start);
+    let deadline = started + if is_start { COLD_PATIENCE } else { PATIENCE };
+    let (answer, trouble) = match by(deadline, move || client.converse::<Offer>(&Request::Inject(occasion))) {
+        Some(Ok(answer)) => (Some(answer), None),
+        Some(Err(error)) => (None, Some(format!("memory is not working: {error:#}"))),
+        None => (None, is_start.then(|| "the daemon did not answer in time; see `retold status`".into())),
+    };
+    let unsaved = spooled
+        .map_err(anyhow::Error::from)
+        .and_then(|file| file.filter(|_| answer.is_none()).map_or(Ok(()), |file| keep_spool_bounded(&home, &file)));
+    let trouble = unsaved.err().map(|error| format!("nothing is being captured: {error}")).or(trouble);
+    let (Offer { context, mut notices }, mut stream) =
+        answer.map_or_else(Default::default, |(offer, stream)| (offer, Some(stream)));
+    notices.extend(trouble.filter(|trouble| is_news(&home, trouble).unwrap_or(is_start)));
+    let mut output = json!({});
+    if !context.is_empty() {
+        output["hookSpecificOutput"] = json!({"hookEventName": event, "additionalContext": context});
+    }
+    if !notices.is_empty() {
+        output["systemMessage"] =
+            notices.iter().map(|notice| format!("retold: {notice}")).collect::<Vec<_>>().join("\n").into();
+    }
+    if output != json!({}) {
+        print(&output)?;
+    }
+    // Only now does the injection count as sent.
+    Ok(stream.as_mut().map_or(Ok(()), |stream| stream.write_all(&[1]))?)
+}
+
+/// What to record, and what to ask the daemon for.
+fn observe(recorder: &Recorder, turn: &Turn, event: &str, payload: &Value) -> (Option<Draft>, Option<Occasion>) {
+    let field = |name: &str| payload[name].as_str().unwrap_or_default();
+    let agent = payload["agent_id"].as_str().map(|agent| text::line(agent, 64));
+    let occasion = |moment, about: &str| Occasion {
+        moment,
+        agent: agent.clone(),
+        about: about.into(),
+        client: super::running_in(&recorder.client),
+        ..Occasion::default()
+    };
+    match event {
+        "SessionStart" => {
+            let (source, fresh) = (text::line(field("source"), 20), field("source") != "resume");
+            let draft =
+                recorder.event(turn, &[source.as_str(), &turn.prompt_id].concat(), Payload::SessionStarted { source });
+            (draft, Some(Occasion { fresh, ..occasion(Moment::Start, "") }))
+        }
+        "UserPromptSubmit" => typed(field("prompt"))
+            .map(|typed| (recorder.prompt(turn, &typed), Some(occasion(Moment::Prompt, &typed))))
+            .unwrap_or_default(),
+        "PostToolUse" | "PostToolUseFailure" => {
+            let (name, failed) = (field("tool_name"), event != "PostToolUse");
+            let call_id = payload["tool_use_id"].as_str().map_or_else(|| Id::random().to_string(), String::from);
+            if let Some(tool) =
+                ["mcp__retold__", "mcp__plugin_retold_retold__"].iter().find_map(|ours| name.strip_prefix(ours))
+            {
+                let attribution = recorder
+                    .event(turn, &call_id, Payload::MemoryAttributed {})
+                    .filter(|_| tool == "remember" && !failed);
+                return (
+                    attribution.map(|draft| Draft { subject: Some(super::memory_of_call(&call_id)), ..draft }),
+                    None,
+                );
+            }
+            let Some(call) = recorder.tool_call(
+                name,
+                &payload["tool_input"],
+                &payload["tool_response"],
+                failed.then(|| field("error")),
+            ) else {
+                return (None, None);
+            };
+            let mut asked = match (&call.command, &call.path, failed) {
+                (Some(command), _, true) => Some(occasion(Moment::Failure, command)),
+                (_, Some(path), false) => Some(occasion(Moment::File, path)),
+                _ => None,
+            };
+            // Touching a file makes the client load the instructions of its folders too.
+            if let Some((asked, folder)) = asked
+                .as_mut()
+                .zip(payload["tool_input"]["file_path"].as_str().and_then(|path| Path::new(path).parent()))
+            {
+                asked.client.launched_in = folder.into();
+            }
+            (
+                recorder.event(
+                    turn,
+                    &call_id,
+                    if failed { Payload::ToolFailed(call) } else { Payload::ToolUsed(call) },
+                ),
+                asked,
+            )
+        }
+        "Stop" => {
+            let window = payload["context_window"]["context_window_size"].as_f64().unwrap_or(200_000.0);
+            let share =
+                transcript::context_tokens(Path::new(field("transcript_path"))).map(|tokens| (tokens / window) as f32);
+            (recorder.turn_end(turn, field("last_assistant_message"), share), Some(occasion(Moment::TurnEnd, "")))
+        }
+        "SubagentStart" => (None, Some(occasion(Moment::Subagent, ""))),
+        "PreCompact" | "PostCompact" => (recorder.event(turn, &turn.prompt_id, Payload::ContextCompacted {}), None),
+        "SessionEnd" => (recorder.event(turn, &turn.prompt_id, Payload::SessionEnded {}), None),
+        _ => (None, None),
+    }
+}
+
+/// Stops at the end of the object, so a stdin that is never closed costs nothing.
+fn read_payload() -> Result<Value> {
+    let (mut bytes, mut chunk) = (Vec::new(), vec![0; 1 << 16]);
+    loop {
+        let length = io::stdin().read(&mut chunk)?;
+        bytes.extend_from_slice(&chunk[..length]);
+        ensure!(bytes.len() <= limits::HOOK_PAYLOAD, "a payload over {} bytes was not recorded", limits::HOOK_PAYLOAD);
+        if length == 0 || (length < chunk.len() && bytes.trim_ascii_end().ends_with(b"}")) {
+            match input::json(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}')) {
+                Err(_) if length > 0 => {}
+                parsed => return parsed,
+            }
+        }
+    }
+}
+
+/// `None` if the work is not done by the deadline. Its thread then ends with the process.
+fn by<T: Send + 'static>(deadline: Instant, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+    let (done, result) = mpsc::sync_channel(1);
+    thread::spawn(move || done.send(work()).is_ok());
+    result.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok()
+}
+
+/// Counting is slow, so it is done only while no daemon takes files away.
+fn keep_spool_bounded(home: &Home, newest: &Path) -> Result<()> {
+    if fs::read_dir(home.spool())?.count() > limits::SPOOL_FILES {
+        fs::remove_file(newest)?;
+        anyhow::bail!("the spool is full at {} events; run `retold doctor`", limits::SPOOL_FILES);
+    }
+    Ok(())
+}
+
+/// `None` if there is no way to remember having said it.
+fn is_news(home: &Home, trouble: &str) -> Option<bool> {
+    if fs::read_to_string(home.told_fault()).is_ok_and(|told| told == trouble) {
+        return Some(false);
+    }
+    retold_actors::files::write(&home.told_fault(), trouble).ok().map(|()| true)
+}
+
+fn print(output: &Value) -> Result<()> {
+    Ok(writeln!(io::stdout(), "{output}")?)
+}

@@ -1,0 +1,80 @@
+//! `/mem`, answered by the hook with no model call.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use retold_schemas::{
+    Memory, Source, Statement,
+    protocol::{Hit, Query, Remember, Request},
+    text,
+};
+
+use super::registration;
+use crate::{client::Client, forget, show};
+
+const USAGE: &str = "/mem status | search QUERY | remember TEXT | forget ID or QUERY | why ID | undo [ID] | clear";
+const PREVIEWED: usize = 15;
+
+/// What follows `/mem`, unless the user has a command of their own by that name.
+pub fn arguments(prompt: &str) -> Option<&str> {
+    let rest = ["/mem", "/retold:mem"].iter().find_map(|name| prompt.trim().strip_prefix(name))?;
+    (rest.chars().next().is_none_or(char::is_whitespace) && !registration::mem_is_taken()).then(|| rest.trim())
+}
+
+pub fn answer(client: &Client, session: &Arc<str>, words: &str) -> String {
+    run(client, session, words).unwrap_or_else(|error| format!("retold: {error:#}"))
+}
+
+fn run(client: &Client, session: &Arc<str>, words: &str) -> Result<String> {
+    let (command, rest) =
+        words.split_once(char::is_whitespace).map_or((words, ""), |(command, rest)| (command, rest.trim()));
+    let (target, confirmed) = rest.strip_suffix("--yes").map_or((rest, false), |target| (target.trim(), true));
+    Ok(match (command.to_lowercase().as_str(), rest) {
+        ("" | "status", _) => {
+            let status = client.call(Request::Status {
+                session: Some(session.to_string()),
+                client: Some(super::running_in(client)),
+            })?;
+            format!("{}\n\n{USAGE}", show::fields(&show::brief_status(&status)))
+        }
+        ("search", query) => {
+            let hits: Vec<Hit> =
+                client.call(Request::Search(Query { text: query.into(), limit: 8, ..Query::default() }))?;
+            let found: Vec<_> = hits.into_iter().map(|hit| hit.memory).collect();
+            if found.is_empty() { "Nothing found.".into() } else { show::memories(&found) }
+        }
+        ("remember", text) => {
+            let statement = Statement { text: text.into(), source: Source::Command, ..Statement::default() };
+            // Not tied to this conversation, whose model never sees the command and has yet to be told.
+            show::remembered(&client.call(Request::Remember(Remember {
+                statement,
+                guess_kind: true,
+                ..Remember::default()
+            }))?)
+        }
+        ("why", id) => show::story(&client.call(Request::Show { id: id.into() })?),
+        ("undo", id) => show::memories(
+            &client.call::<Vec<Memory>>(Request::Undo { id: Some(id.into()).filter(|_| !id.is_empty()) })?,
+        ),
+        ("forget", _) => {
+            let found = forget::matching(client, target)?;
+            forget_if(
+                client,
+                &found,
+                confirmed || found.len() == 1,
+                &format!("/mem forget {} --yes", text::line(target, 200)),
+            )?
+        }
+        ("clear", _) => forget_if(client, &forget::of_project(client, false)?, confirmed, "/mem clear --yes")?,
+        _ => USAGE.into(),
+    })
+}
+
+fn forget_if(client: &Client, memories: &[Memory], confirmed: bool, confirmation: &str) -> Result<String> {
+    let (count, preview) = (text::memories(memories.len()), show::memories(&memories[..memories.len().min(PREVIEWED)]));
+    if !confirmed && !memories.is_empty() {
+        return Ok(format!("This would forget {count}:\n{preview}\nTo go ahead: {confirmation}"));
+    }
+    forget::forget(client, memories)?;
+    Ok(format!("Forgot {count} (/mem undo takes it back).\n{preview}"))
+}

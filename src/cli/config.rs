@@ -1,0 +1,176 @@
+//! Reads and edits `config.toml`, keeping its comments. No edit is saved unless the result is valid.
+
+use std::env;
+
+use anyhow::{Context, Result, anyhow};
+use retold_actors::files;
+use retold_schemas::{
+    protocol::Request,
+    redact,
+    settings::{KEYS, Settings, check_key},
+};
+use serde_json::{Value, json};
+use toml_edit::{DocumentMut, Item, Table};
+
+use super::{Cli, args::ConfigAction, terminal};
+use crate::show;
+
+/// A key with its new value as typed; `None` removes it.
+type Assignment<'a> = (&'a str, Option<&'a str>);
+
+impl Cli {
+    pub(super) fn config(&self, action: Option<ConfigAction>) -> Result<()> {
+        match action.unwrap_or(ConfigAction::Show) {
+            ConfigAction::Show => {
+                let values = self.values()?;
+                let rows: Vec<_> =
+                    KEYS.iter().map(|key| vec![(*key).to_owned(), plain(&values[key]).replace('\n', "\\n")]).collect();
+                return self
+                    .report(&values, || format!("# {}\n{}", self.client.home.config.display(), show::table(&rows)));
+            }
+            ConfigAction::Get { key } => {
+                check_key(&key, KEYS).map_err(anyhow::Error::msg)?;
+                let value = self.values()?[&key].take();
+                return self.report(&value, || plain(&value));
+            }
+            ConfigAction::Set { key, value, here } => self.change_settings(&[(&key, Some(&value))], here),
+            ConfigAction::Unset { key, here } => self.change_settings(&[(&key, None)], here),
+            ConfigAction::Provider => self.choose_providers(),
+            ConfigAction::Letta { agent, url } => self.set_up_letta(&agent, url),
+        }?;
+        self.report(&json!({"path": self.client.home.config}), || {
+            format!("Saved {}.", self.client.home.config.display())
+        })
+    }
+
+    /// As they apply in this project.
+    fn values(&self) -> Result<Value> {
+        let settings = self.client.home.settings()?.at(&self.client.place);
+        Ok(json!(Settings { sync_url: settings.sync_url.as_deref().map(redact), ..settings }))
+    }
+
+    pub(super) fn change_settings(&self, assignments: &[Assignment<'_>], here: bool) -> Result<()> {
+        self.save(&self.edited(assignments, here)?)
+    }
+
+    fn edited(&self, assignments: &[Assignment<'_>], here: bool) -> Result<String> {
+        let (home, place) = (&self.client.home, &self.client.place);
+        let parsed = home.config_text()?.trim_start_matches('\u{feff}').parse::<DocumentMut>();
+        let mut document =
+            parsed.map_err(|error| anyhow!("{}: {}; mend it by hand", home.config.display(), error.message()))?;
+        let mut table = document.as_table_mut() as &mut dyn toml_edit::TableLike;
+        if here {
+            let mut implicit = Table::new();
+            implicit.set_implicit(true);
+            table = table
+                .entry("projects")
+                .or_insert(implicit.into())
+                .as_table_like_mut()
+                .context("`projects` is not a table")?;
+            let known = table
+                .iter()
+                .map(|(key, _)| key.to_owned())
+                .find(|key| place.project.starts_with(key) || place.folder.starts_with(key));
+            let mut own = Table::new();
+            own.decor_mut().set_prefix(format!("\n# {}\n", retold_schemas::text::line(&place.root, 200)));
+            table = table
+                .entry(&known.unwrap_or_else(|| place.project.to_string()))
+                .or_insert(own.into())
+                .as_table_like_mut()
+                .context("a project's settings are not a table")?;
+        }
+        for (key, typed) in assignments {
+            // An unknown key can be removed, which is how a typo is mended.
+            if table.get(key).is_none() || typed.is_some() {
+                check_key(key, KEYS).map_err(anyhow::Error::msg)?;
+            }
+            let Some(typed) = typed else {
+                table.remove(key);
+                continue;
+            };
+            let takes_text = matches!(json!(Settings::default())[key], Value::Null | Value::String(_));
+            let literal = typed.parse::<toml_edit::Value>().ok().filter(|value| !takes_text || value.is_str());
+            let (mut value, item) =
+                (literal.unwrap_or_else(|| (*typed).into()), table.entry(key).or_insert(Item::None));
+            *value.decor_mut() = item.as_value().map(|old| old.decor().clone()).unwrap_or_default();
+            *item = value.into();
+        }
+        let text = document.to_string();
+        Settings::parse(&text).map_err(|error| anyhow!("{error}; nothing was saved"))?;
+        Ok(text)
+    }
+
+    fn save(&self, text: &str) -> Result<()> {
+        let home = &self.client.home;
+        files::write(&home.config.canonicalize().unwrap_or_else(|_| home.config.clone()), text)?;
+        home.keep_as_last_valid(text)?;
+        // Any request makes a running daemon read the settings again.
+        self.client.status(None, None).map(drop)
+    }
+
+    fn choose_providers(&self) -> Result<()> {
+        let (current, mut answers) = (self.values()?, Vec::new());
+        let ask = |question: &str, default: &str| {
+            let answer =
+                terminal::ask(&format!("{question} [{default}]:")).context("the input ended; nothing was saved")?;
+            anyhow::Ok(Some(answer).filter(|answer| !answer.is_empty()))
+        };
+        let roles = [
+            (
+                "embedding_provider",
+                "embedding",
+                "Search with: embedded (free, local), ollama, openai (or compatible), none",
+            ),
+            ("extractor", "extractor", "Learn with: embedded (free, local), ollama, openai (or compatible), claude"),
+        ];
+        for (key, prefix, question) in roles {
+            let before = plain(&current[key]);
+            let provider = ask(question, &before)?.map_or(before.clone(), |answer| answer.to_lowercase());
+            for (suffix, question, asked_of) in [
+                ("model", "  Model", "ollama openai claude"),
+                ("url", "  URL", "ollama openai"),
+                ("key_file", "  File that holds the API key", "openai"),
+            ] {
+                let key = format!("{prefix}_{suffix}");
+                let kept = current[&key].as_str().filter(|_| provider == before).map(String::from);
+                let answer = if asked_of.contains(&provider) {
+                    ask(question, kept.as_deref().unwrap_or("default"))?
+                } else {
+                    None
+                };
+                answers.push((key, answer.or(kept)));
+            }
+            answers.push((key.into(), Some(provider)));
+        }
+        let config = self
+            .edited(&answers.iter().map(|(key, value)| (key.as_str(), value.as_deref())).collect::<Vec<_>>(), false)?;
+        let worked: String = self
+            .client
+            .call(Request::TryProviders { config: config.clone() })
+            .context("the test failed, so nothing was saved")?;
+        eprintln!("{worked}");
+        self.save(&config)
+    }
+
+    fn set_up_letta(&self, agent: &str, url: Option<String>) -> Result<()> {
+        let url = url
+            .or_else(|| env::var("MEMGPT_SERVER_URL").ok())
+            .or(self.client.settings().letta_url)
+            .context("give --url, or set MEMGPT_SERVER_URL")?;
+        let mut assignments = vec![("letta_url", Some(url.as_str()))];
+        if let Ok(key) = env::var("MEMGPT_API_KEY") {
+            files::write(&self.client.home.resolve("letta.key"), key)?;
+            assignments.push(("letta_key_file", Some("letta.key")));
+        }
+        self.change_settings(&assignments, false)?;
+        self.change_settings(&[("letta_agent", Some(agent))], true)
+    }
+}
+
+fn plain(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}

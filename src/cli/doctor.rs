@@ -1,0 +1,77 @@
+use std::env;
+
+use anyhow::Result;
+use console::style;
+use retold_actors::model;
+use retold_schemas::protocol::{Finding, Request, Verdict};
+
+use super::{Cli, status::hooks};
+use crate::claude::registration;
+
+impl Cli {
+    /// Returns whether all is well.
+    pub(super) fn doctor(&self, fix: bool) -> Result<bool> {
+        let (home, said) = (&self.client.home, |error: anyhow::Error| format!("{error:#}"));
+        let mut findings =
+            vec![Finding::new("settings", home.settings().map(|_| "valid".into()).map_err(|error| error.to_string()))];
+        findings.extend([self.check_model(fix), check_hooks(fix)]);
+        let data = home.data(&self.client.settings());
+        if [env::temp_dir(), "/tmp".into(), "/var/tmp".into()].iter().any(|temporary| data.starts_with(temporary)) {
+            findings.push(Finding::warning(
+                "place",
+                format!("{} is a temporary folder; move the store with memory_db_path", data.display()),
+            ));
+        }
+        match self
+            .client
+            .call::<()>(Request::Hurry)
+            .and_then(|()| self.client.call::<Vec<Finding>>(Request::Doctor { fix }))
+        {
+            Ok(of_daemon) => findings.extend(of_daemon),
+            Err(error) => findings.push(Finding::new("daemon", Err(said(error)))),
+        }
+        findings.push(Finding::new(
+            "recall",
+            self.write_then_recall().map(|()| "what one conversation is told, the next one knows".into()).map_err(said),
+        ));
+        let line = |finding: &Finding| {
+            let mark = match finding.verdict {
+                Verdict::Ok => style("ok   ").green(),
+                Verdict::Warning => style("note ").yellow(),
+                Verdict::Fault => style("FAULT").red().bold(),
+            };
+            format!("{mark} {:<9} {}", finding.check, finding.detail)
+        };
+        self.report(&findings, || findings.iter().map(line).collect::<Vec<_>>().join("\n"))?;
+        Ok(findings.iter().all(|finding| finding.verdict != Verdict::Fault))
+    }
+
+    fn check_model(&self, fix: bool) -> Finding {
+        let Some(folder) = self.client.home.model_folder(&self.client.settings()) else {
+            return Finding::new("model", Ok("none, as the settings ask".into()));
+        };
+        match model::verify(&folder) {
+            Ok(()) => Finding::new("model", Ok("its checksums match".into())),
+            Err(_) if fix => Finding::new(
+                "model",
+                self.fetch_model(true, None).map(|()| "fetched".into()).map_err(|error| format!("{error:#}")),
+            ),
+            Err(_) if !model::is_present(&folder) => {
+                Finding::warning("model", "absent, so search is by keyword only; `retold wait` fetches it".into())
+            }
+            Err(error) => Finding::new("model", Err(format!("{error}; `retold doctor --fix` fetches it again"))),
+        }
+    }
+}
+
+fn check_hooks(fix: bool) -> Finding {
+    let register = || registration::plan(true, false)?.iter().try_for_each(registration::Rewrite::apply);
+    match hooks() {
+        Ok(None) => Finding::warning("hooks", "not registered with Claude Code; run `retold install`".into()),
+        Ok(Some(how)) => Finding::new("hooks", Ok(how.into())),
+        Err(_) if fix => {
+            Finding::new("hooks", register().map(|()| "registered again".into()).map_err(|error| format!("{error:#}")))
+        }
+        Err(problem) => Finding::new("hooks", Err(problem)),
+    }
+}

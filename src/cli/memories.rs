@@ -1,0 +1,157 @@
+//! Saving, finding, changing and forgetting memories.
+
+use std::{env, fs, process::Command};
+
+use anyhow::{Result, ensure};
+use console::style;
+use retold_schemas::{
+    Edit, Memory, Scope, Source, Statement, Tier, Time, limits,
+    protocol::{Change, Hit, Query, Remember, Remembered, Request, Story},
+    text,
+};
+use serde_json::{Value, json};
+
+use super::{Cli, args, terminal};
+use crate::{forget, input, show};
+
+const PREVIEWED: usize = 30;
+
+impl Cli {
+    pub(super) fn remember(&self, options: args::Remember) -> Result<()> {
+        let args::Remember { text, kind, scope, pin: pinned, temporary, paths, supersedes } = options;
+        let tier = if temporary { Tier::Temporary } else { Tier::Permanent };
+        let statement = Statement {
+            pinned,
+            paths,
+            ..Statement::new(&text.join(" "), kind.unwrap_or_default(), tier, Source::Command)
+        };
+        let request = Remember { statement, guess_kind: kind.is_none(), scope, supersedes, ..Remember::default() };
+        let outcome: Remembered = self.client.call(Request::Remember(request))?;
+        if scope == Scope::Team && !self.client.place.has_remote() {
+            eprintln!("warning: teammates find a project by its git remote, and this one has none");
+        }
+        self.report(&outcome.memory, || show::remembered(&outcome))
+    }
+
+    pub(super) fn search(&self, options: args::Search) -> Result<()> {
+        let args::Search { query, limit, reach: args::Reach { all, all_projects }, kind, since, as_of, explain } =
+            options;
+        let hits: Vec<Hit> = self.client.call(Request::Search(Query {
+            text: query.join(" "),
+            limit,
+            all,
+            all_projects,
+            kind,
+            since,
+            as_of,
+        }))?;
+        if hits.iter().all(|hit| hit.explain.meaning.is_none())
+            && let Some(status) = self
+                .client
+                .status(None, None)?
+                .filter(|status| status.embedder.serving.is_none() || !status.faults.is_empty())
+        {
+            eprintln!("note: {}", status.faults.first().cloned().unwrap_or_else(|| show::search_status(&status)));
+        }
+        let scored = |hit: &Hit| {
+            let mut memory = json!(hit.memory);
+            memory["score"] = hit.score.into();
+            if explain {
+                memory["explain"] = json!(hit.explain);
+            }
+            memory
+        };
+        self.report(&hits.iter().map(scored).collect::<Value>(), || {
+            let table = show::table(&hits.iter().map(|hit| show::row(&hit.memory)).collect::<Vec<_>>());
+            let lines = table
+                .lines()
+                .zip(&hits)
+                .map(|(line, hit)| if explain { format!("{line}\n{}", explanation(hit)) } else { line.into() });
+            if hits.is_empty() { "Nothing found.".into() } else { lines.collect::<Vec<_>>().join("\n") }
+        })
+    }
+
+    pub(super) fn list(&self, reach: &args::Reach) -> Result<()> {
+        let memories = self.client.list(reach.all, reach.all_projects)?;
+        let names = if reach.all_projects && !self.json { self.project_names()? } else { Default::default() };
+        let row = |memory: &Memory| {
+            let mut row = show::row(memory);
+            row.insert(1, memory.project.and_then(|project| names.get(&project)).cloned().unwrap_or_default());
+            row
+        };
+        let table = || show::table(&memories.iter().map(row).collect::<Vec<_>>());
+        self.report(&memories, || if memories.is_empty() { "No memories here yet.".into() } else { table() })
+    }
+
+    pub(super) fn why(&self, id: String) -> Result<()> {
+        let story: Story = self.client.call(Request::Show { id })?;
+        self.report(&show::story_json(&story), || show::story(&story))
+    }
+
+    pub(super) fn edit(&self, options: args::Edit) -> Result<()> {
+        let args::Edit { id, text, kind, scope, pin, unpin, temporary, permanent, paths } = options;
+        let tier = temporary.then_some(Tier::Temporary).or(permanent.then_some(Tier::Permanent));
+        let mut edit = Edit { text: text.map(Into::into), kind, tier, pinned: (pin || unpin).then_some(pin), paths };
+        if edit == Edit::default() && scope.is_none() {
+            ensure!(terminal::is_interactive(), "nothing to change; see `retold edit --help`");
+            edit = in_editor(&self.client.call::<Story>(Request::Show { id: id.clone() })?.memory)?;
+        }
+        let edited: Vec<Memory> =
+            self.client.call(Request::Change { ids: vec![id], change: Change::Edit { edit, scope } })?;
+        self.report(&edited.first(), || show::memories(&edited))
+    }
+
+    pub(super) fn undo(&self, id: Option<String>) -> Result<()> {
+        let changed: Vec<Memory> = self.client.call(Request::Undo { id })?;
+        self.report(&changed, || format!("Undone. Now:\n{}", preview(&changed)))
+    }
+
+    pub(super) fn forget(&self, words: &str, before: Option<Time>) -> Result<()> {
+        let found = match before {
+            Some(time) => {
+                forget::of_project(&self.client, false)?.into_iter().filter(|memory| memory.created_at < time).collect()
+            }
+            None => forget::matching(&self.client, words)?,
+        };
+        self.forget_all(&found)
+    }
+
+    pub(super) fn clear(&self, only_temporary: bool) -> Result<()> {
+        self.forget_all(&forget::of_project(&self.client, only_temporary)?)
+    }
+
+    fn forget_all(&self, memories: &[Memory]) -> Result<()> {
+        if memories.is_empty() {
+            return self.report(&memories, || "Nothing to forget.".into());
+        }
+        let count = text::memories(memories.len());
+        self.confirm(&preview(memories), &format!("Forget {count}?"))?;
+        let forgotten = forget::forget(&self.client, memories)?;
+        let unseen = if self.yes { preview(&forgotten) + "\n" } else { String::new() };
+        self.report(&forgotten, || format!("{unseen}Forgot {count}; `retold undo` takes that back."))
+    }
+}
+
+pub fn preview(memories: &[Memory]) -> String {
+    let more = memories.len().checked_sub(PREVIEWED + 1).map(|more| format!("\n… and {} more", more + 1));
+    show::memories(&memories[..memories.len().min(PREVIEWED)]) + &more.unwrap_or_default()
+}
+
+fn explanation(Hit { score, explain, .. }: &Hit) -> String {
+    let meaning = explain.meaning.map_or("none".into(), |cosine| format!("{cosine:.2}"));
+    let parts = format!(
+        "BM25 {:.2}, cosine {meaning}, nearby +{:.2}, age -{:.2}",
+        explain.keywords, explain.nearby, explain.age
+    );
+    style(format!("          score {score:.2}: {parts}; relevance {:.2}", explain.relevance)).dim().to_string()
+}
+
+pub fn in_editor(memory: &Memory) -> Result<Edit> {
+    let file = tempfile::Builder::new().suffix(".md").tempfile()?;
+    fs::write(&file, format!("{}\n", memory.text))?;
+    let editor = ["VISUAL", "EDITOR"].iter().find_map(|name| env::var(name).ok()).unwrap_or_else(|| "vi".into());
+    let saved = Command::new("sh").args(["-c", &format!("{editor} \"$1\""), "sh"]).arg(file.path()).status()?.success();
+    ensure!(saved, "the editor failed; nothing was changed");
+    let text = input::read_text(file.path(), limits::MEMORY_TEXT)?;
+    Ok(Edit { text: Some(text.trim().into()).filter(|text| *text != memory.text), ..Edit::default() })
+}

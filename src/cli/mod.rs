@@ -1,0 +1,126 @@
+//! The commands.
+
+mod args;
+mod config;
+mod digest;
+mod doctor;
+mod install;
+mod memories;
+mod projects;
+mod rehearsal;
+mod review;
+mod service;
+mod status;
+mod store;
+mod tail;
+mod terminal;
+mod transfer;
+
+use std::{env, process::ExitCode};
+
+use anyhow::{Context, Result, ensure};
+use clap::{CommandFactory, Parser};
+use retold_actors::{daemon, home::Home};
+use retold_schemas::protocol::Request;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::{claude, client::Client, mcp, ui};
+use args::{Arguments, Command};
+
+/// What every command is given.
+struct Cli {
+    client: Client,
+    json: bool,
+    yes: bool,
+}
+
+pub fn run() -> Result<ExitCode> {
+    let Arguments { command, project, json, yes } = Arguments::parse();
+    let launched_in = claude::launch_folder().filter(|_| matches!(command, Command::Mcp { .. }));
+    let folder = project.or(launched_in).map_or_else(env::current_dir, Ok).context("the working directory is gone")?;
+    ensure!(folder.is_dir(), "{} is not a folder", folder.display());
+    let cli = Cli { client: Client::new(Home::find()?, &folder.canonicalize()?), json, yes };
+    use Command::*;
+    if !matches!(command, Daemon { .. } | Mcp { .. } | Ui { .. }) {
+        // SAFETY: only restores the default, so that `retold list | head` ends quietly.
+        unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+    }
+    if !matches!(
+        command,
+        Daemon { .. }
+            | Mcp { .. }
+            | Stop
+            | Status
+            | Doctor { .. }
+            | Config { .. }
+            | Uninstall
+            | Statusline
+            | Completions { .. }
+    ) {
+        cli.client.home.settings()?;
+    }
+    match command {
+        Install(options) => cli.install(&options),
+        Uninstall => cli.uninstall(),
+        Demo => cli.demo(),
+        Remember(options) => cli.remember(options),
+        Search(options) => cli.search(options),
+        List(reach) => cli.list(&reach),
+        Why { id } => cli.why(id),
+        Edit(options) => cli.edit(options),
+        Undo { id } => cli.undo(id),
+        Review { keep, accept } => cli.review(keep, accept),
+        Forget { words, before } => cli.forget(&words.join(" "), before),
+        Clear { temporary } => cli.clear(temporary),
+        Purge { id } => cli.purge(id),
+        Digest { since, all_projects } => cli.digest(since, all_projects),
+        Ui { port, no_open } => ui::serve(cli.client, port, !no_open),
+        Import { source, dry_run } => cli.import(source, dry_run),
+        Export { format, output, all_projects } => cli.export(format, output, all_projects),
+        Promote { id, to } => cli.promote(id, to.as_deref()),
+        Backup { file, restore: false } => cli.backup(file),
+        Backup { file, restore: true } => cli.restore(file),
+        Sync => cli.client.call(Request::Sync).and_then(|lines: Vec<String>| cli.report(&lines, || lines.join("\n"))),
+        Project { action } => cli.project(action),
+        Config { action } => cli.config(action),
+        Status => return cli.status().map(exit_code),
+        Doctor { fix } => return cli.doctor(fix).map(exit_code),
+        Tail(options) => cli.tail(options),
+        Replay { verify, reembed, reextract } => cli.replay(verify, reembed, reextract),
+        Wait { timeout } => cli.wait(timeout),
+        Daemon { on_demand } => {
+            ensure!(
+                daemon::run(&cli.client.home, on_demand, claude::instructions::loaded)? || on_demand,
+                "a daemon is already running; `retold stop` stops it"
+            );
+            Ok(())
+        }
+        Stop => cli.client.stop().and_then(|was| {
+            cli.report(&json!({"was_running": was}), || if was { "Stopped." } else { "It was not running." }.into())
+        }),
+        Hook => Ok(claude::hook::run()),
+        Mcp { .. } => mcp::serve(cli.client),
+        Statusline => claude::statusline::line(&cli.client).map(|line| println!("{line}")),
+        Completions { shell } => {
+            Ok(clap_complete::generate(shell, &mut Arguments::command(), "retold", &mut std::io::stdout()))
+        }
+    }?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn exit_code(healthy: bool) -> ExitCode {
+    if healthy { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+impl Cli {
+    fn report(&self, value: &impl Serialize, readable: impl FnOnce() -> String) -> Result<()> {
+        println!("{}", if self.json { serde_json::to_string_pretty(value)? } else { readable() });
+        Ok(())
+    }
+}
+
+/// Runs one future for a command that is otherwise synchronous.
+fn block_on<T>(future: impl Future<Output = T>) -> Result<T> {
+    Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(future))
+}

@@ -1,0 +1,99 @@
+use std::collections::HashMap;
+
+use anyhow::{Result, bail, ensure};
+use retold_schemas::{
+    Id,
+    protocol::{Project, Request},
+    settings::Capture,
+    text,
+};
+use serde_json::{Value, json};
+
+use super::{Cli, args::ProjectAction};
+use crate::show;
+
+impl Cli {
+    pub(super) fn project(&self, action: Option<ProjectAction>) -> Result<()> {
+        let (project, here) = (self.client.place.project, self.client.place.name());
+        let set = |capture: Option<&str>, inject: Option<&str>| {
+            self.change_settings(&[("capture", capture), ("inject", inject)], true)
+        };
+        let done = match action.unwrap_or(ProjectAction::List) {
+            ProjectAction::List => return self.list_projects(),
+            ProjectAction::Rename { name } => {
+                ensure!(!name.trim().is_empty(), "the name is empty");
+                self.client.call::<()>(Request::RenameProject { project, name }).map(|()| "Renamed.".into())?
+            }
+            ProjectAction::Merge { other } => {
+                let other = self.find_project(&other)?;
+                let preview = format!(
+                    "{here} and {} ({}) will share all their memories. This cannot be undone.",
+                    other.name,
+                    text::memories(other.memories)
+                );
+                self.confirm(&preview, "Merge them?")?;
+                self.client.call::<()>(Request::MergeProjects { project, with: other.id }).map(|()| "Merged.".into())?
+            }
+            ProjectAction::Pause => set(Some("off"), None)
+                .map(|()| format!("Nothing is captured in {here} until `retold project resume`."))?,
+            ProjectAction::Exclude => set(Some("off"), Some("false"))
+                .map(|()| format!("retold stays out of {here}. What it already holds stays, until `retold clear`."))?,
+            ProjectAction::Resume => set(None, None).map(|()| format!("retold is back in {here}."))?,
+        };
+        self.report(&json!({"project": project}), || done)
+    }
+
+    fn list_projects(&self) -> Result<()> {
+        let (projects, settings): (Vec<Project>, _) =
+            (self.client.call(Request::Projects)?, self.client.home.settings()?);
+        let state = |project: &Project| match project.places.last().map(|place| settings.at(place)) {
+            Some(own) if own.is_excluded() => "excluded",
+            Some(own) if own.capture == Capture::Off => "paused",
+            _ => "active",
+        };
+        let roots = |project: &Project| project.places.iter().map(|place| place.root.clone()).collect::<Vec<_>>();
+        let shown = |project: &Project| json!({"id": project.id, "name": project.name, "memories": project.memories, "state": state(project), "folders": roots(project)});
+        let row = |project: &Project| {
+            let cells = [
+                project.id.short(),
+                project.name.clone(),
+                text::memories(project.memories),
+                state(project).into(),
+                roots(project).join(", "),
+            ];
+            cells.map(|cell| text::line(&cell, 400)).to_vec()
+        };
+        let table = || show::table(&projects.iter().map(row).collect::<Vec<_>>());
+        self.report(&projects.iter().map(shown).collect::<Value>(), || {
+            if projects.is_empty() { "No projects yet.".into() } else { table() }
+        })
+    }
+
+    fn find_project(&self, wanted: &str) -> Result<Project> {
+        let folder = std::path::Path::new(wanted)
+            .canonicalize()
+            .ok()
+            .filter(|_| wanted.contains('/'))
+            .map(|folder| self.client.at(&folder).place);
+        let mut found: Vec<Project> = self.client.call(Request::Projects)?;
+        found.retain(|project| {
+            project.id.starts_with(wanted)
+                || project.name == wanted
+                || project.places.iter().any(|place| Some(place) == folder.as_ref())
+        });
+        found.retain(|project| !project.places.contains(&self.client.place));
+        match (found.pop(), found.is_empty()) {
+            (Some(only), true) => Ok(only),
+            (Some(_), false) => bail!("several projects match {wanted:?}; give an id from `retold project`"),
+            (None, _) => bail!("no other project matches {wanted:?}; `retold project` lists them"),
+        }
+    }
+
+    pub(super) fn project_names(&self) -> Result<HashMap<Id, String>> {
+        let projects: Vec<Project> = self.client.call(Request::Projects)?;
+        Ok(projects
+            .iter()
+            .flat_map(|project| project.ids.iter().map(|id| (*id, text::line(&project.name, 40))))
+            .collect())
+    }
+}

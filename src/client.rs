@@ -1,0 +1,225 @@
+//! Calls the daemon, starting it if need be.
+
+use std::{
+    env,
+    io::{self, Read, Write},
+    os::unix::{net::UnixStream, process::CommandExt},
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use retold_actors::{daemon, home::Home};
+use retold_schemas::{
+    Memory, Place, decode, encode, limits,
+    protocol::{Call, Reply, Request, Status},
+    settings::Settings,
+};
+use serde::de::DeserializeOwned;
+
+use crate::project;
+
+const START_PATIENCE: Duration = Duration::from_secs(120);
+const ANSWER_PATIENCE: Duration = Duration::from_secs(90);
+
+/// All that the daemon inherits, by prefix. The caller's environment may hold API keys.
+#[rustfmt::skip]
+const INHERITED: &[&str] = &[
+    "HOME", "PATH", "USER", "LOGNAME", "LANG", "TZ", "TMPDIR", "XDG_", "RETOLD_TEST_", "RUST_LOG", "CLAUDE_CONFIG_DIR",
+    "SSL_CERT_", "NODE_EXTRA_CA_CERTS", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "PGUSER", "PGPASS",
+    "PGSSLROOTCERT",
+];
+
+#[derive(Clone)]
+pub struct Client {
+    pub home: Home,
+    pub place: Place,
+    /// Where in the project the caller is.
+    pub folder: PathBuf,
+}
+
+impl Client {
+    pub fn new(home: Home, folder: &Path) -> Self {
+        Self { home, place: project::resolve(folder), folder: folder.into() }
+    }
+
+    pub fn at(&self, folder: &Path) -> Self {
+        Self::new(self.home.clone(), folder)
+    }
+
+    /// This project's settings; the last valid ones if `config.toml` is broken.
+    pub fn settings(&self) -> Settings {
+        self.home.settings().unwrap_or_else(|_| self.home.last_valid_settings()).at(&self.place)
+    }
+
+    pub fn call<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
+        Ok(self.converse(&request)?.0)
+    }
+
+    pub fn list(&self, all: bool, all_projects: bool) -> Result<Vec<Memory>> {
+        self.call(Request::List { all, all_projects })
+    }
+
+    /// `None` if no daemon is running; this starts none.
+    pub fn status(
+        &self,
+        session: Option<String>,
+        client: Option<retold_schemas::protocol::Client>,
+    ) -> Result<Option<Status>> {
+        let Some(mut stream) = self.connect()? else { return Ok(None) };
+        self.exchange(&mut stream, &Request::Status { session, client })
+    }
+
+    /// The answer, and the connection for anything that follows it.
+    pub fn converse<T: DeserializeOwned>(&self, request: &Request) -> Result<(T, UnixStream)> {
+        for _ in 0..5 {
+            let mut stream = self.connect_or_start()?;
+            if let Some(answer) = self.exchange(&mut stream, request)? {
+                return Ok((answer, stream));
+            }
+            thread::sleep(Duration::from_millis(20));
+        }
+        bail!("the daemon keeps restarting; see {}", self.home.diagnostics().display())
+    }
+
+    /// Tells the daemon of a new spool file without waiting. Returns whether one was listening.
+    pub fn nudge(&self) -> Result<bool> {
+        match self.connect()? {
+            Some(mut stream) => Ok(self.send(&mut stream, &Request::Nudge).is_ok()),
+            None => self.start(Stdio::null()).map(|_| false),
+        }
+    }
+
+    /// Returns whether a daemon was running.
+    pub fn stop(&self) -> Result<bool> {
+        let deadline = Instant::now() + START_PATIENCE;
+        let mut was_running = false;
+        // One that is still starting has the lock but no socket yet.
+        while self.home.lock().exists() && daemon::lock(&self.home)?.is_none() {
+            was_running = true;
+            if let Some(mut stream) = self.connect()? {
+                self.exchange::<()>(&mut stream, &Request::Stop).ok();
+            }
+            ensure!(
+                Instant::now() < deadline,
+                "the daemon does not stop; end the process that holds {}",
+                self.home.lock().display()
+            );
+            thread::sleep(Duration::from_millis(5));
+        }
+        Ok(was_running)
+    }
+
+    /// `None` if the daemon is going, and did nothing.
+    fn exchange<T: DeserializeOwned>(&self, stream: &mut UnixStream, request: &Request) -> Result<Option<T>> {
+        let takes_long = matches!(
+            request,
+            Request::Replay { .. } | Request::Purge { .. } | Request::Backup { .. } | Request::Doctor { .. }
+        ) || matches!(request, Request::Sync | Request::TryProviders { .. });
+        let patience =
+            if matches!(request, Request::Status { .. }) { Duration::from_secs(10) } else { ANSWER_PATIENCE };
+        stream.set_read_timeout(Some(patience).filter(|_| !takes_long))?;
+        let reply = self.send(stream, request).and_then(|()| receive(stream));
+        let reply = match reply.as_ref().map_err(io::Error::kind) {
+            // The connection was still queued, or its request unread, when the daemon closed the socket.
+            Err(io::ErrorKind::ConnectionReset | io::ErrorKind::BrokenPipe) => return Ok(None),
+            Err(io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut) => {
+                bail!("the daemon does not answer; run `retold stop` and try again")
+            }
+            Err(io::ErrorKind::UnexpectedEof) => {
+                bail!("the daemon stopped before it answered; check the result, and try again")
+            }
+            _ => reply?,
+        };
+        let other_release = "the running daemon is of another release; run `retold stop`";
+        match decode(&reply).context(other_release)? {
+            Reply::Done(answer) => decode(&answer).map(Some).context(other_release),
+            Reply::Failed(reason) => bail!(reason),
+            Reply::Restarting => Ok(None),
+        }
+    }
+
+    fn send(&self, stream: &mut UnixStream, request: &Request) -> io::Result<()> {
+        let bytes =
+            encode(&Call { version: retold_actors::version(), place: self.place.clone(), request: encode(request) });
+        if bytes.len() > limits::REQUEST {
+            return Err(io::Error::other(format!("the request is over the limit of {} bytes", limits::REQUEST)));
+        }
+        stream.write_all(&[&(bytes.len() as u32).to_be_bytes(), &bytes[..]].concat())
+    }
+
+    fn connect(&self) -> Result<Option<UnixStream>> {
+        Ok(UnixStream::connect(self.home.socket()?).ok())
+    }
+
+    fn connect_or_start(&self) -> Result<UnixStream> {
+        let (deadline, mut complaint) = (Instant::now() + START_PATIENCE, None::<thread::JoinHandle<String>>);
+        loop {
+            if let Some(stream) = self.connect()? {
+                return Ok(stream);
+            }
+            // A daemon that ends without a word has only lost the race for the lock.
+            if complaint.as_ref().is_none_or(thread::JoinHandle::is_finished) {
+                let said = complaint.take().and_then(|reader| reader.join().ok()).unwrap_or_default();
+                ensure!(said.is_empty(), "{}", said.trim().trim_start_matches("retold: "));
+                let stderr = self.start(Stdio::piped())?.and_then(|child| child.stderr);
+                complaint = stderr.map(|stderr| thread::spawn(|| io::read_to_string(stderr).unwrap_or_default()));
+            }
+            ensure!(Instant::now() < deadline, "the daemon did not start; see {}", self.home.diagnostics().display());
+            thread::sleep(Duration::from_millis(3));
+        }
+    }
+
+    /// `None` if a daemon already has the lock.
+    fn start(&self, stderr: Stdio) -> Result<Option<Child>> {
+        if daemon::lock(&self.home)?.is_none() {
+            return Ok(None);
+        }
+        let is_inherited = |name: &str| {
+            INHERITED.iter().any(|prefix| name.to_uppercase().starts_with(prefix)) && !name.contains("TOKEN")
+        };
+        let mut command = Command::new(executable()?);
+        command
+            .args(["daemon", "--on-demand"])
+            .current_dir("/")
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(stderr);
+        command
+            .env_clear()
+            .envs(env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_inherited)))
+            .envs(self.home.variables());
+        // SAFETY: between fork and exec this makes only async-signal-safe calls.
+        unsafe { command.pre_exec(detach) };
+        let mut child = command.spawn().context("cannot start the daemon")?;
+        child.wait()?;
+        Ok(Some(child))
+    }
+}
+
+/// Forks twice, because Claude Code kills the children of a hook that times out.
+fn detach() -> io::Result<()> {
+    close_fds::set_fds_cloexec_threadsafe(3, &[]);
+    // SAFETY: the caller is a freshly forked process with one thread.
+    match unsafe { (libc::setsid(), libc::fork()) } {
+        (_, -1) => Err(io::Error::last_os_error()),
+        (_, 0) => Ok(()),
+        _ => unsafe { libc::_exit(0) },
+    }
+}
+
+fn receive(stream: &mut UnixStream) -> io::Result<Vec<u8>> {
+    let mut length = [0; 4];
+    stream.read_exact(&mut length)?;
+    let mut bytes = vec![0; u32::from_be_bytes(length) as usize];
+    stream.read_exact(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// After an upgrade, Linux marks the path of a running program as deleted; the new one is wanted.
+pub fn executable() -> Result<PathBuf> {
+    let path = env::current_exe()?;
+    Ok(path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map_or(path.clone(), PathBuf::from))
+}

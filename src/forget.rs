@@ -1,0 +1,46 @@
+//! What "forget this" refers to, for the CLI, `/mem` and MCP alike.
+
+use anyhow::{Result, ensure};
+use retold_schemas::{
+    Memory, Scope, Tier,
+    protocol::{Change, Hit, Query, Request, Story},
+    text,
+};
+
+use crate::client::Client;
+
+/// The memories with these ids; or else those that the words match, literally or by meaning.
+pub fn matching(client: &Client, words: &str) -> Result<Vec<Memory>> {
+    let by_id = |id: &str| client.call::<Story>(Request::Show { id: id.into() }).map(|story| story.memory);
+    if !words.trim().is_empty() && words.chars().all(|c| c.is_ascii_hexdigit() || c == ' ') {
+        match words.split_whitespace().map(by_id).collect() {
+            // "5280" and "facade" are made of hexadecimal digits too.
+            Err(error) if words.len() < 8 && error.to_string().starts_with("no memory") => {}
+            found => return found,
+        }
+    }
+    let hits: Vec<Hit> = client.call(Request::Search(Query { text: words.into(), limit: 50, ..Query::default() }))?;
+    let best = hits.iter().map(|hit| hit.explain.relevance).fold(0.0, f32::max);
+    let is_literal =
+        |hit: &Hit| hit.explain.keywords > 0.0 && hit.memory.text.to_lowercase().contains(&words.trim().to_lowercase());
+    let any_literal = hits.iter().any(is_literal);
+    let is_meant =
+        |hit: &Hit| if any_literal { is_literal(hit) } else { hit.explain.relevance > f32::max(0.1, best / 2.0) };
+    let found: Vec<_> = hits.into_iter().filter(is_meant).map(|hit| hit.memory).collect();
+    ensure!(!found.is_empty(), "no memory matches {:?}; search for it, and forget it by its id", text::line(words, 60));
+    Ok(found)
+}
+
+/// The project's own memories: neither the user's nor the team's.
+pub fn of_project(client: &Client, only_temporary: bool) -> Result<Vec<Memory>> {
+    let mut memories = client.list(false, false)?;
+    memories.retain(|memory| memory.scope == Scope::Project && (!only_temporary || memory.tier == Tier::Temporary));
+    Ok(memories)
+}
+
+pub fn forget(client: &Client, memories: &[Memory]) -> Result<Vec<Memory>> {
+    client.call(Request::Change {
+        ids: memories.iter().map(|memory| memory.id.to_string()).collect(),
+        change: Change::Forget,
+    })
+}

@@ -1,0 +1,176 @@
+//! Instruction files, auto-memory folders and any other Markdown.
+
+use std::{
+    path::{Path, PathBuf},
+    time::UNIX_EPOCH,
+};
+
+use anyhow::{Context, Result, ensure};
+use retold_actors::{classify::cues, markdown::passages};
+use retold_schemas::{Kind, Memory, Scope, Source, Time, limits, text};
+
+use super::{Importer, front_matter::FrontMatter};
+use crate::{
+    claude::{self, instructions, transcript::Recorder},
+    client::Client,
+    input, project,
+};
+
+/// A file to import: its scope, and whether the agent is meant to follow it.
+type Found = (PathBuf, Scope, Source);
+
+/// Everything that Claude Code keeps for this project and this user.
+pub fn usual_files(client: &Client) -> Vec<Found> {
+    let (agent, root) = (claude::running_in(client), Path::new(&client.place.root));
+    let mut found = instructions::instruction_files(&agent);
+    // Outside a repository the folder may be anything, even the whole home.
+    let nested = project::checkout(&client.folder).map(instructions::markdown_files).unwrap_or_default();
+    found.extend(
+        nested
+            .iter()
+            .filter(|file| is_named_claude(file))
+            .flat_map(|file| instructions::with_imports(file, Scope::Project)),
+    );
+    let topics =
+        instructions::auto_memory(&agent.config_folder, root).map(|folder| instructions::markdown_files(&folder));
+    found.extend(topics.into_iter().flatten().filter_map(|file| Some((file.canonicalize().ok()?, Scope::Project))));
+    without_repeats(found.into_iter().map(|(file, scope)| (file, scope, Source::Instructions)).collect())
+}
+
+fn files_at(path: &Path) -> Result<Vec<Found>> {
+    let path = path.canonicalize().with_context(|| format!("cannot read {}", path.display()))?;
+    let hidden = path.join(".claude");
+    let files = if path.is_dir() {
+        [&path, &hidden].into_iter().flat_map(|folder| instructions::markdown_files(folder)).collect()
+    } else {
+        vec![path]
+    };
+    let users_own = claude::config_folder().canonicalize().unwrap_or_default();
+    let classify = |file: PathBuf| {
+        let scope = if file == users_own.join("CLAUDE.md") || file.starts_with(users_own.join("rules")) {
+            Scope::User
+        } else {
+            Scope::Project
+        };
+        let is_rule = file.ancestors().any(|folder| folder.ends_with(".claude/rules"));
+        if scope == Scope::User || is_rule || is_named_claude(&file) {
+            instructions::with_imports(&file, scope)
+                .into_iter()
+                .map(|(file, scope)| (file, scope, Source::Instructions))
+                .collect()
+        } else {
+            vec![(file, scope, Source::File)]
+        }
+    };
+    Ok(without_repeats(files.into_iter().flat_map(classify).collect()))
+}
+
+fn without_repeats(mut found: Vec<Found>) -> Vec<Found> {
+    found.sort_by(|a, b| (&a.0, b.1, b.2).cmp(&(&b.0, a.1, a.2)));
+    found.dedup_by(|a, b| a.0 == b.0);
+    found
+}
+
+fn is_named_claude(file: &Path) -> bool {
+    file.file_name().is_some_and(|name| {
+        ["CLAUDE.md", "CLAUDE.local.md", "AGENTS.md"].iter().any(|known| name.eq_ignore_ascii_case(known))
+    })
+}
+
+pub fn import(importer: &mut Importer, client: &Client, path: Option<&Path>) -> Result<()> {
+    let files = path.map_or_else(|| Ok(usual_files(client)), files_at)?;
+    ensure!(!files.is_empty(), "found no Markdown to import; name a file or a folder");
+    importer.progress.set_length(files.len() as u64);
+    let (recorder, top) = (Recorder::new(client.clone()), project::checkout(&client.folder).unwrap_or(&client.folder));
+    for (file, scope, source) in &files {
+        importer.progress.inc(1);
+        let relative = file.strip_prefix(top).ok();
+        if files.len() > 1 && relative.is_some_and(|relative| recorder.is_ignored(relative)) {
+            continue;
+        }
+        let document = input::read_text(file, instructions::FILE_LIMIT).and_then(|text| {
+            ensure!(!text.contains('\0'), "{} is not text", file.display());
+            Ok(retold_schemas::redact(&text))
+        });
+        let document = match document {
+            Err(reason) if files.len() > 1 => {
+                importer.skip(file.display(), reason);
+                continue;
+            }
+            document => document?,
+        };
+        let modified = file.metadata()?.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
+        // A CLAUDE.md in a subfolder speaks of that folder alone.
+        let folder = relative
+            .and_then(Path::parent)
+            .filter(|folder| is_named_claude(file) && !["", ".claude"].iter().any(|top| folder == top));
+        let base = Memory {
+            scope: *scope,
+            source: *source,
+            source_ref: Some(file.to_string_lossy().into()),
+            paths: folder.map(|folder| format!("{}/**", folder.display())).into_iter().collect(),
+            created_at: Time(modified.as_millis() as i64),
+            ..Memory::default()
+        };
+        memories(&document, base.clone()).into_iter().for_each(|memory| importer.add(file.display(), memory));
+        importer.send(client, base.source_ref)?;
+    }
+    Ok(())
+}
+
+/// An auto-memory topic file is one memory. Any other document gives one for each passage.
+fn memories(document: &str, base: Memory) -> Vec<Memory> {
+    let (matter, body) = FrontMatter::split(document);
+    let dated = ["modified", "updated", "date", "created"].iter().find_map(|key| matter.text(key)?.parse().ok());
+    let paths = [matter.list("paths"), matter.list("globs"), base.paths.clone()]
+        .into_iter()
+        .find(|paths| !paths.is_empty())
+        .unwrap_or_default();
+    let base = Memory {
+        created_at: dated.unwrap_or(base.created_at),
+        paths,
+        session: matter.text("originsessionid").map(Into::into),
+        ..base
+    };
+    let topic = match matter.text("type").map(|kind| kind.to_lowercase()).as_deref() {
+        Some("user") => Some((Kind::Preference, Scope::User)),
+        Some("feedback") => Some((Kind::Correction, base.scope)),
+        Some("reference") => Some((Kind::Reference, base.scope)),
+        Some("project") => Some((Kind::Fact, base.scope)),
+        _ => None,
+    };
+    let exported_kind = matter.text("retold_kind").and_then(|kind| kind.parse().ok());
+    let base = topic.map_or(base.clone(), |(kind, scope)| Memory {
+        kind: exported_kind.unwrap_or(kind),
+        scope,
+        source: Source::Instructions,
+        ..base
+    });
+    if topic.is_some() && body.len() < limits::MEMORY_TEXT - limits::LABEL {
+        let summary = matter
+            .text("description")
+            .filter(|summary| exported_kind.is_none() && !text::letters(body).starts_with(&text::letters(summary)));
+        let lines =
+            summary.iter().map(String::as_str).chain(body.lines()).map(str::trim_end).filter(|line| !line.is_empty());
+        return vec![Memory { text: lines.collect::<Vec<_>>().join("\n").into(), ..base }];
+    }
+    let passages = passages(body).into_iter().filter(|passage| !only_points_elsewhere(&passage.text));
+    let memory = |retold_actors::markdown::Passage { heading, text }| {
+        let kind = if topic.is_some() { base.kind } else { cues::kind(&text) };
+        Memory {
+            kind,
+            text: heading.map_or(text.clone(), |heading| format!("{heading}: {text}")).into(),
+            ..base.clone()
+        }
+    };
+    passages.map(memory).collect()
+}
+
+/// A line of an index, a badge, or an import.
+fn only_points_elsewhere(text: &str) -> bool {
+    let is_link = text.starts_with(['[', '!'])
+        && text.split_once(')').is_some_and(|(link, rest)| {
+            link.contains("](") && (link.ends_with(".md") || link.contains("![") || rest.is_empty())
+        });
+    is_link || text.split_whitespace().all(|word| word.starts_with('@'))
+}

@@ -1,0 +1,28 @@
+//! retold: long-term memory for Claude Code. `docs/architecture.md` is the map.
+
+mod claude;
+mod cli;
+mod client;
+mod export;
+mod forget;
+mod import;
+mod input;
+mod mcp;
+mod project;
+mod show;
+mod ui;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    // Before any argument parser: the hook must be quick, and a usage error's exit code would block the prompt.
+    let mut arguments = std::env::args_os().skip(1);
+    if arguments.next().is_some_and(|command| command == "hook") && arguments.all(|flag| flag != "--help") {
+        claude::hook::run();
+        return ExitCode::SUCCESS;
+    }
+    cli::run().unwrap_or_else(|error| {
+        eprintln!("retold: {error:#}");
+        ExitCode::FAILURE
+    })
+}

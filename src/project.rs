@@ -1,0 +1,91 @@
+//! Which project a folder belongs to. Hooks, MCP and the CLI all ask here. It reads git's files and runs nothing.
+
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+};
+
+use retold_actors::files;
+use retold_schemas::{Id, Place};
+
+pub fn resolve(folder: &Path) -> Place {
+    let folder = folder.canonicalize().unwrap_or_else(|_| folder.into());
+    let repository = checkout(&folder).and_then(|top| Some((common_folder(top)?, top)));
+    let (root, remote) = match &repository {
+        // Linked worktrees share the main checkout's `.git`.
+        Some((common, top)) => {
+            let main =
+                if common.ends_with(".git") { common.parent() } else { Some(&**common).filter(|_| is_linked(top)) };
+            (main.unwrap_or(top), fs::read_to_string(common.join("config")).ok().and_then(|config| remote(&config)))
+        }
+        None => (&*folder, None),
+    };
+    let identity = files::identity(root);
+    let project = remote.map_or(identity, |remote| Id::derive(&[&"remote", &remote]));
+    Place { project, folder: identity, root: root.to_string_lossy().into() }
+}
+
+/// The top of the working tree. A repository of dotfiles does not swallow everything below the home folder.
+pub fn checkout(folder: &Path) -> Option<&Path> {
+    let top = folder.ancestors().find(|candidate| candidate.join(".git").exists())?;
+    let is_home = || env::home_dir().and_then(|home| home.canonicalize().ok()).is_some_and(|home| home == top);
+    (top == folder || !is_home()).then_some(top)
+}
+
+fn git_folder(top: &Path) -> PathBuf {
+    let pointer = fs::read_to_string(top.join(".git")).unwrap_or_default();
+    top.join(pointer.strip_prefix("gitdir:").map_or(".git", str::trim))
+}
+
+fn is_linked(top: &Path) -> bool {
+    git_folder(top).join("commondir").exists()
+}
+
+fn common_folder(top: &Path) -> Option<PathBuf> {
+    let own = git_folder(top);
+    own.join(fs::read_to_string(own.join("commondir")).unwrap_or_default().trim()).canonicalize().ok()
+}
+
+/// `origin`, or else the first remote.
+fn remote(config: &str) -> Option<String> {
+    let (mut section, mut remotes) = (String::new(), Vec::new());
+    for line in config.lines().map(str::trim) {
+        match line.split_once('=') {
+            _ if line.starts_with('[') => section = line.to_lowercase(),
+            Some((key, url)) if section.starts_with("[remote") && key.trim().eq_ignore_ascii_case("url") => {
+                remotes.push((!section.contains("\"origin\""), url.trim().trim_matches('"')));
+            }
+            _ => {}
+        }
+    }
+    remotes.into_iter().min_by_key(|(is_other, _)| *is_other).map(|(_, url)| normalised(url))
+}
+
+/// The same for every way of reaching one repository, and without credentials.
+fn normalised(url: &str) -> String {
+    let address = match url.split_once("://") {
+        Some((_, rest)) => rest.split_once('/'),
+        None => url.split_once(':').filter(|(host, _)| !host.contains('/')),
+    };
+    let (authority, path) = address.unwrap_or(("", url));
+    let host = authority.rsplit('@').next().and_then(|host| host.split(':').next()).unwrap_or_default();
+    let path = path.trim_matches('/').trim_end_matches(".git").trim_end_matches('/');
+    if host.is_empty() { path.into() } else { format!("{host}/{path}").to_lowercase() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_address_of_a_repository_agrees() {
+        for url in [
+            "git@Example.com:acme/shop.git",
+            "https://ci:secret@example.com/Acme/shop/",
+            "ssh://git@example.com:2222/acme/shop",
+        ] {
+            let config = format!("[remote \"fork\"]\n\turl = elsewhere\r\n[remote \"origin\"]\n\tURL = {url}\n");
+            assert_eq!(remote(&config).as_deref(), Some("example.com/acme/shop"));
+        }
+    }
+}

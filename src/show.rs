@@ -1,0 +1,234 @@
+//! Memories and events as text. Stored text never reaches a terminal with its control characters.
+
+use console::{Alignment, Term, measure_text_width, pad_str, style, truncate_str};
+use retold_schemas::{
+    Envelope, Memory, Payload, Scope, Source, State, Tier, Time,
+    protocol::{Remembered, Status, Story},
+    text,
+};
+use serde_json::{Value, json};
+
+/// Columns that line up, with wide characters too. On a terminal the last one is cut to fit.
+pub fn table(rows: &[Vec<String>]) -> String {
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| row.get(column)).map(|cell| measure_text_width(cell)).max().unwrap_or(0)
+    };
+    let widths: Vec<_> = (0..rows.first().map_or(0, |row| row.len() - 1)).map(width).collect();
+    let screen = Term::stdout().size_checked().map_or(usize::MAX, |(_, columns)| columns.into());
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().zip(&widths).filter(|(_, width)| **width > 0);
+        let padded: String = cells.map(|(cell, width)| pad_str(cell, width + 2, Alignment::Left, None)).collect();
+        truncate_str(&(padded + row.last().map_or("", String::as_str)), screen, "…").into_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+pub fn memories(memories: &[Memory]) -> String {
+    table(&memories.iter().map(row).collect::<Vec<_>>())
+}
+
+pub fn row(memory: &Memory) -> Vec<String> {
+    let id = style(memory.id.short()).yellow();
+    let (date, kind, marks) =
+        (style(memory.created_at.date()).dim(), style(memory.kind).cyan(), style(marks(memory)).magenta());
+    vec![id.to_string(), date.to_string(), kind.to_string(), marks.to_string(), text::line(&memory.text, 400)]
+}
+
+/// Whatever sets it apart from an active, permanent memory of the project.
+fn marks(memory: &Memory) -> String {
+    let marks = [
+        (memory.state != State::Active).then(|| memory.state.to_string()),
+        (memory.scope != Scope::Project).then(|| memory.scope.to_string()),
+        memory.author.as_ref().map(|author| format!("by {}", text::line(author, 40))),
+        memory.pinned.then(|| "pinned".into()),
+        (memory.tier == Tier::Temporary).then(|| "temporary".into()),
+    ];
+    marks.into_iter().flatten().collect::<Vec<_>>().join(",")
+}
+
+pub fn quoted(memory: &Memory) -> String {
+    format!("{} “{}”", memory.id.short(), text::line(&memory.text, 100))
+}
+
+pub fn remembered(outcome: &Remembered) -> String {
+    let verb = if outcome.was_known { "Already known" } else { "Remembered" };
+    let mut lines = vec![format!("{verb} ({}): {}", outcome.memory.kind, quoted(&outcome.memory))];
+    lines.extend(outcome.redacted.then(|| "A secret or private part was left out.".into()));
+    lines.extend(
+        outcome.retired.iter().map(|old| format!("It replaces {} (retold undo {})", quoted(old), old.id.short())),
+    );
+    lines.join("\n")
+}
+
+pub fn moment(time: Time) -> String {
+    time.timestamp().to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string()
+}
+
+pub fn story(story: &Story) -> String {
+    let memory = &story.memory;
+    let source = match memory.source {
+        Source::Command => "saved with a command",
+        Source::Request => "you asked for it to be remembered",
+        Source::Prompt => "you said it in passing",
+        Source::Agent => "saved by Claude",
+        Source::Tool => "drawn from tool calls",
+        Source::File | Source::Instructions => "read in a file",
+        Source::Import | Source::ClaudeMem => "imported",
+        Source::Letta => "written by a Letta agent",
+    };
+    let details = [Some(memory.kind.to_string()), Some(marks(memory)).filter(|marks| !marks.is_empty())];
+    let mut lines = vec![format!(
+        "{} {}",
+        style(memory.id.short()).yellow(),
+        details.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    )];
+    lines.extend(memory.text.lines().map(|line| format!("  {}", text::line(line, usize::MAX))));
+    let mut field = |name: &str, value: String| {
+        lines.push(format!("{} {}", style(format!("{name:<13}")).dim(), text::line(&value, 600)))
+    };
+    field("Source", format!("{source}, {}", moment(memory.created_at)));
+    memory.source_ref.iter().for_each(|place| field("From", place.clone()));
+    memory.session.iter().for_each(|session| field("Conversation", session.to_string()));
+    story.quote.iter().for_each(|quote| field("Quote", format!("“{quote}”")));
+    memory.paths.iter().for_each(|path| field("Applies to", path.clone()));
+    story.replaces.iter().for_each(|old| field("Replaces", quoted(old)));
+    for event in story.history.iter().filter(|event| event.kind != "memory_attributed") {
+        field(
+            "History",
+            format!("{} {} {}", moment(event.occurred_at), event.kind.trim_start_matches("memory_"), summary(event)),
+        );
+    }
+    for (at, occasion, relevance) in &story.sent {
+        field("Sent", format!("{} at {occasion}, relevance {relevance:.2}", moment(*at)));
+    }
+    lines.join("\n")
+}
+
+/// What an event's body says, in a line.
+pub fn summary(event: &Envelope) -> String {
+    let Some(payload) = event.payload() else {
+        return if event.body.is_some() { "(unreadable)" } else { "(erased)" }.into();
+    };
+    let said = match &payload {
+        Payload::SessionStarted { source } => source.clone(),
+        Payload::ToolUsed(call) | Payload::ToolFailed(call) => {
+            format!("{} {}", call.tool, call.command.as_deref().or(call.path.as_deref()).unwrap_or_default())
+        }
+        Payload::MemoriesInjected(sent) if sent.memories.is_empty() => format!("at {}: no memories", sent.moment),
+        Payload::MemoriesInjected(sent) => {
+            let each: Vec<_> =
+                sent.memories.iter().map(|(id, relevance)| format!("{} ({relevance:.2})", id.short())).collect();
+            format!("at {}, {} tokens: {}", sent.moment, sent.tokens, each.join(", "))
+        }
+        Payload::MemoryAdded(new) => format!("{}: {}", new.kind, new.text),
+        Payload::MemoryEdited(edit) => {
+            let pin = edit.pinned.map(|pinned| if pinned { "pinned" } else { "unpinned" }.to_owned());
+            let paths = edit.paths.as_ref().map(|paths| format!("paths {}", paths.join(" ")));
+            let changes = [
+                edit.text.as_deref().map(String::from),
+                edit.kind.map(|kind| kind.to_string()),
+                edit.tier.map(|tier| tier.to_string()),
+                pin,
+                paths,
+            ];
+            changes.into_iter().flatten().collect::<Vec<_>>().join(", ")
+        }
+        Payload::MemorySuperseded { by, .. } => format!("by {}", by.short()),
+        Payload::MemoryMerged { into } => format!("into {}", into.short()),
+        Payload::MemoryFlagged { against } => format!("may conflict with {}", against.short()),
+        Payload::TokensSpent { tokens } => format!("{tokens:+}"),
+        Payload::EventParked { actor } => format!("by the {actor}"),
+        other => other.texts().first().copied().unwrap_or_default().into(),
+    };
+    text::line(&said, 200)
+}
+
+/// The header's fields, with the body's under `body`.
+pub fn event_json(event: &Envelope) -> Value {
+    let mut shown = json!(Envelope { body: None, ..event.clone() });
+    shown["stream"] = event.stream.to_string().into();
+    shown["hlc"] = event.hlc.0.to_string().into();
+    shown["body"] = json!(event.payload())[&event.kind].take();
+    shown["summary"] = summary(event).into();
+    shown
+}
+
+pub fn story_json(story: &Story) -> Value {
+    let mut shown = json!(story.memory);
+    shown["quote"] = json!(story.quote);
+    shown["history"] = story.history.iter().map(event_json).collect();
+    shown["replaces"] = json!(story.replaces);
+    shown["sent"] = story
+        .sent
+        .iter()
+        .map(|(at, moment, relevance)| json!({"at": at, "moment": moment, "relevance": relevance}))
+        .collect();
+    shown
+}
+
+/// The lines of a status that matter inside a conversation.
+pub fn brief_status(status: &Status) -> Vec<(&'static str, String)> {
+    let project = &status.project;
+    let mut lines = vec![
+        (
+            "Project",
+            format!(
+                "{} ({}): {}, and {} that hold everywhere",
+                project.name,
+                project.id.short(),
+                text::memories(project.memories),
+                status.user_memories
+            ),
+        ),
+        ("Search", search_status(status)),
+        (
+            "Injected",
+            format!(
+                "{} tokens in this conversation, {} in context",
+                status.tokens_injected,
+                text::memories(status.recalled.len())
+            ),
+        ),
+    ];
+    lines.extend(status.recalled.iter().take(20).map(|memory| ("", quoted(memory))));
+    let left_out = text::count(status.rules_left_out, "rule does", "rules do");
+    lines.extend(
+        (status.rules_left_out > 0)
+            .then(|| ("Budget", format!("{left_out} not fit inject_max_tokens at the start of a conversation"))),
+    );
+    lines.extend(status.faults.iter().map(|fault| ("Fault", fault.clone())));
+    lines
+}
+
+pub fn search_status(status: &Status) -> String {
+    let embedder = &status.embedder;
+    let serving = match &embedder.serving {
+        Some(model) => format!("keywords and {model}"),
+        None => "keywords only, as there is no embedding model; `retold wait` fetches it unless the settings say none"
+            .into(),
+    };
+    let filling = embedder
+        .filling
+        .as_ref()
+        .map(|model| format!("; embedding {} of {} with {model}", embedder.done, embedder.total));
+    let refused =
+        (embedder.refused > 0).then(|| format!("; the provider refused {}", text::memories(embedder.refused)));
+    [Some(serving), filling, refused].into_iter().flatten().collect()
+}
+
+pub fn fields(lines: &[(&str, String)]) -> String {
+    let line = |(name, value): &(&str, String)| {
+        let label = style(format!("{name:<10}"));
+        format!("{} {}", if *name == "Fault" { label.red().bold() } else { label.dim() }, text::line(value, usize::MAX))
+    };
+    lines.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn columns_line_up_with_wide_characters() {
+        let rows = [["商店", "a"], ["shop1", "b"]].map(|row| row.map(String::from).to_vec());
+        assert_eq!(super::table(&rows), "商店   a\nshop1  b");
+    }
+}
