@@ -1,4 +1,4 @@
-use std::sync::LazyLock;
+use std::{sync::LazyLock, time::Duration};
 
 use retold_schemas::Time;
 
@@ -10,4 +10,9 @@ static OFFSET: LazyLock<i64> = LazyLock::new(|| {
 
 pub fn now() -> Time {
     Time(jiff::Timestamp::now().as_millisecond() + *OFFSET)
+}
+
+/// Tests stretch the deadlines with `RETOLD_TEST_PATIENCE`, so that a busy machine cannot fail them.
+pub fn patience(normal: Duration) -> Duration {
+    normal * std::env::var("RETOLD_TEST_PATIENCE").ok().and_then(|factor| factor.parse().ok()).unwrap_or(1)
 }

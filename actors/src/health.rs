@@ -30,7 +30,8 @@ pub struct Progress {
     /// When it last got on, unless it has nothing to do.
     pub busy_since: Option<Instant>,
     pub restarts: u32,
-    attempt: (Id, u32),
+    /// Tries at the inputs that have not ended well.
+    attempts: BTreeMap<Id, u32>,
 }
 
 impl Health {
@@ -45,14 +46,15 @@ impl Health {
     /// Counts a try at an input, and says whether it may go ahead.
     pub fn may_attempt(&self, actor: &'static str, input: Id) -> bool {
         self.update(actor, |progress| {
-            progress.attempt = (input, if progress.attempt.0 == input { progress.attempt.1 + 1 } else { 1 });
-            progress.attempt.1 <= ATTEMPTS
+            let tries = progress.attempts.entry(input).or_default();
+            *tries += 1;
+            *tries <= ATTEMPTS
         })
     }
 
     /// For a try that ended well, or failed through no fault of the input.
-    pub fn forget_attempts(&self, actor: &'static str) {
-        self.update(actor, |progress| progress.attempt.1 = 0);
+    pub fn forget_attempts(&self, actor: &'static str, input: Id) {
+        self.update(actor, |progress| progress.attempts.remove(&input));
     }
 
     pub fn set_fault(&self, subject: &'static str, fault: Option<String>) {

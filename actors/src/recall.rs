@@ -10,9 +10,12 @@ use retold_replay::{
 use retold_schemas::{protocol::Hit, text};
 
 use crate::{
-    classify::{relevance, sentences::typed_lines},
+    classify::{
+        relevance::{self, Adapted, Evidence},
+        sentences::typed_lines,
+    },
     clock,
-    embedding::{Embedding, Purpose},
+    embedding::{Embedding, Purpose, Spec},
     shared::Shared,
     workers::{Embedder, Lane, Worker},
 };
@@ -39,8 +42,11 @@ impl Recall {
     pub async fn new(shared: &Arc<Shared>, lane: &Lane, text: &str, patience: Duration) -> Self {
         let serving = shared.spaces.serving().filter(|_| !text.is_empty());
         // A provider known to be down is left to the embedder, which is trying it.
-        let is_down =
-            |embedding: &Embedding| embedding.card.spec.is_remote() && shared.health.fault(Embedder::NAME).is_some();
+        let is_down = |embedding: &Embedding| {
+            embedding.card.spec.is_remote()
+                && shared.health.fault(Embedder::NAME).is_some()
+                && Spec::of(&shared.settings()).as_ref() == Some(&embedding.card.spec)
+        };
         let Some(embedding) = serving.filter(|embedding| !is_down(embedding)) else {
             return Self { text: text.into(), vector: None };
         };
@@ -55,7 +61,7 @@ impl Recall {
             }
             Some((embedding, vector?))
         });
-        let answer = tokio::time::timeout(patience, embedded).await;
+        let answer = tokio::time::timeout(clock::patience(patience), embedded).await;
         watching.health.note_answer(is_remote && answer.is_err());
         Self { text: text.into(), vector: answer.ok().and_then(Result::ok).flatten() }
     }
@@ -72,33 +78,51 @@ impl Recall {
         recency_weight: f64,
         limit: usize,
     ) -> Vec<Ranked<'a>> {
-        self.rank(views, candidates, recency_weight, limit, true)
+        judged(views, candidates, &Ask { in_context: true, limit, ..self.ask(recency_weight) })
     }
 
-    /// For deciding what bears on the text.
-    pub fn relevant<'a>(&self, views: &Views, candidates: &[&'a Record], recency_weight: f64) -> Vec<Ranked<'a>> {
-        self.rank(views, candidates, recency_weight, relevance::CANDIDATES, false)
+    /// The memories that say something like the text.
+    pub fn similar<'a>(&self, views: &Views, candidates: &[&'a Record]) -> Vec<Ranked<'a>> {
+        judged(views, candidates, &self.ask(0.0))
     }
 
-    fn rank<'a>(
-        &self,
-        views: &Views,
-        candidates: &[&'a Record],
-        recency: f64,
-        limit: usize,
-        in_context: bool,
-    ) -> Vec<Ranked<'a>> {
+    /// The memories that an agent given the text as a prompt should know.
+    pub fn needed<'a>(&self, views: &Views, candidates: &[&'a Record], recency_weight: f64) -> Vec<Ranked<'a>> {
+        let embedded = self.vector.as_ref().filter(|(embedding, _)| !embedding.card.spec.is_remote());
+        let (adapted, ask) =
+            (embedded.map(|(embedding, vector)| (embedding, Adapted::new(vector))), self.ask(recency_weight));
+        let meaning = adapted.as_ref().map(|(embedding, adapted)| adapted.meaning(&embedding.space)).or(ask.meaning);
+        judged(views, candidates, &Ask { meaning, ..ask })
+    }
+
+    fn ask(&self, recency_weight: f64) -> Ask<'_> {
         let meaning = self.vector.as_ref().map(|(it, vector)| Meaning {
             space: &it.space,
             vector,
             calibration: it.card.calibration,
+            unadapted: None,
         });
-        let ask =
-            Ask { text: &self.text, meaning, in_context, recency_weight: recency as f32, now: clock::now(), limit };
-        let mut ranked = rank(views, candidates, &ask);
-        ranked.iter_mut().for_each(|ranked| ranked.explain.relevance = relevance::chance(ranked));
-        ranked
+        Ask {
+            text: &self.text,
+            meaning,
+            in_context: false,
+            recency_weight: recency_weight as f32,
+            now: clock::now(),
+            limit: relevance::CANDIDATES,
+        }
     }
+}
+
+fn judged<'a>(views: &Views, candidates: &[&'a Record], ask: &Ask<'_>) -> Vec<Ranked<'a>> {
+    let evidence = if ask.meaning.is_some_and(|meaning| meaning.unadapted.is_some()) {
+        Evidence::Adapted
+    } else {
+        Evidence::Cosine
+    };
+    let mut ranked = rank(views, candidates, ask);
+    let chances = relevance::chances(&ranked, evidence);
+    ranked.iter_mut().zip(chances).for_each(|(ranked, chance)| ranked.explain.relevance = chance);
+    ranked
 }
 
 pub(crate) fn hit(ranked: &Ranked<'_>) -> Hit {

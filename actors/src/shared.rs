@@ -140,7 +140,7 @@ impl Shared {
                 }
             }
         };
-        tokio::time::timeout(patience, pass).await.ok();
+        tokio::time::timeout(crate::clock::patience(patience), pass).await.ok();
     }
 }
 

@@ -21,6 +21,8 @@ pub struct Meaning<'a> {
     pub vector: &'a [f32],
     /// The factor and offset that put this space's cosines on the default model's scale.
     pub calibration: (f32, f32),
+    /// If `vector` is an adapted one, the query's own, as further evidence.
+    pub unadapted: Option<&'a [f32]>,
 }
 
 pub struct Ask<'a> {
@@ -51,7 +53,7 @@ pub fn rank<'a>(views: &Views, candidates: &[&'a Record], ask: &Ask<'_>) -> Vec<
     let matches = views.keywords().matches(&query, candidates);
     let best_match = matches.iter().map(|found| found.score).fold(1e-6, f32::max);
     let cosines = match ask.meaning {
-        Some(Meaning { space, vector, calibration: (factor, offset) }) => {
+        Some(Meaning { space, vector, calibration: (factor, offset), .. }) => {
             let keys = candidates.iter().map(|record| record.fingerprint);
             let raw = space.cosines(vector, keys, |at| matches[at].score > best_match * 0.7);
             raw.into_iter().map(|cosine| Some(cosine? * factor + offset)).collect()
@@ -90,7 +92,10 @@ pub fn rank<'a>(views: &Views, candidates: &[&'a Record], ask: &Ask<'_>) -> Vec<
         shortlist.select_nth_unstable_by(kept, |a, b| b.0.total_cmp(&a.0).then(b.1.cmp(&a.1)));
         shortlist.truncate(kept);
     }
-    let ranked = |(score, at): (f32, usize)| {
+    let shortlisted = shortlist.iter().map(|(_, at)| candidates[*at].fingerprint);
+    let unadapted =
+        ask.meaning.and_then(|meaning| Some(meaning.space.cosines(meaning.unadapted?, shortlisted, |_| true)));
+    let ranked = |(place, (score, at)): (usize, (f32, usize))| {
         let record = candidates[at];
         let age = ask.recency_weight * AGE_COST * (ask.now.days_since(record.touched_at) / 7.0).ln_1p()
             + WEAR_COST * score * views.fold.wear(record, ask.now);
@@ -109,9 +114,10 @@ pub fn rank<'a>(views: &Views, candidates: &[&'a Record], ask: &Ask<'_>) -> Vec<
         ];
         let against = [0.62, leaders[0], leaders[1], leaders[4], leaders[15]];
         signals.extend(cosines[at].into_iter().flat_map(|cosine| against.map(|other| (cosine - other) * 12.0)));
+        signals.extend(unadapted.as_ref().and_then(|cosines| cosines[place]).map(|cosine| (cosine - 0.62) * 12.0));
         Ranked { record, score: score - age, explain, signals }
     };
-    let mut ranked: Vec<_> = shortlist.into_iter().map(ranked).collect();
+    let mut ranked: Vec<_> = shortlist.into_iter().enumerate().map(ranked).collect();
     ranked.sort_by(|a, b| b.score.total_cmp(&a.score).then(b.record.slot.cmp(&a.record.slot)));
     ranked.truncate(ask.limit);
     ranked

@@ -37,8 +37,8 @@ pub fn run() {
 }
 
 fn answer() -> Result<()> {
-    let started = Instant::now();
-    let Some(payload) = by(started + PATIENCE, read_payload).transpose()? else { return Ok(()) };
+    let [soon, later] = [PATIENCE, COLD_PATIENCE].map(|patience| Instant::now() + clock::patience(patience));
+    let Some(payload) = by(soon, read_payload).transpose()? else { return Ok(()) };
     let folder = super::launch_folder().or_else(|| payload["cwd"].as_str().map(PathBuf::from));
     let (Some(folder), Some(event), false) = (folder, payload["hook_event_name"].as_str(), super::should_stay_out())
     else {
@@ -52,7 +52,7 @@ fn answer() -> Result<()> {
     };
     if let Some(words) = payload["prompt"].as_str().filter(|_| event == "UserPromptSubmit").and_then(slash::arguments) {
         let (client, words) = (recorder.client, words.to_owned());
-        let reason = by(started + COLD_PATIENCE, move || slash::answer(&client, &turn.session, &words));
+        let reason = by(later, move || slash::answer(&client, &turn.session, &words));
         let reason = reason.unwrap_or_else(|| "retold is still starting; try again in a moment".into());
         return print(
             &json!({"decision": "block", "reason": reason, "hookSpecificOutput": {"hookEventName": event, "suppressOriginalPrompt": true}}),
@@ -68,14 +68,11 @@ fn answer() -> Result<()> {
         .transpose();
     let Some(occasion) = occasion.map(|occasion| Occasion { session: turn.session, cause, ..occasion }) else {
         let Some(file) = spooled? else { return Ok(()) };
-        return by(
-            started + PATIENCE,
-            move || if client.nudge()? { Ok(()) } else { keep_spool_bounded(&client.home, &file) },
-        )
-        .unwrap_or(Ok(()));
+        return by(soon, move || if client.nudge()? { Ok(()) } else { keep_spool_bounded(&client.home, &file) })
+            .unwrap_or(Ok(()));
     };
     let (home, is_start) = (client.home.clone(), occasion.moment == Moment::Start);
-    let deadline = started + if is_start { COLD_PATIENCE } else { PATIENCE };
+    let deadline = if is_start { later } else { soon };
     let (answer, trouble) = match by(deadline, move || client.converse::<Offer>(&Request::Inject(occasion))) {
         Some(Ok(answer)) => (Some(answer), None),
         Some(Err(error)) => (None, Some(format!("memory is not working: {error:#}"))),

@@ -31,13 +31,20 @@ pub struct Rewrite {
     pub purpose: &'static str,
     /// `None` removes it.
     content: Option<String>,
-    keeps_a_backup: bool,
+    backup: Backup,
+}
+
+/// The backup is of the file as it was without us.
+enum Backup {
+    Take,
+    Leave,
+    Remove,
 }
 
 /// Every file is read and checked before any is written. Those that are already right are left out.
 pub fn plan(install: bool, statusline: bool) -> Result<Vec<Rewrite>> {
     let (command, program) = (shell_command()?, executable()?);
-    let hooks = edit_json(&settings_file(), "hooks", install, |settings| {
+    let hooks = edit_json(&settings_file(), "hooks", install, |settings, install| {
         remove_hooks(settings);
         if install {
             add_hooks(settings, &format!("{command} hook"))?;
@@ -51,7 +58,7 @@ pub fn plan(install: bool, statusline: bool) -> Result<Vec<Rewrite>> {
         }
         Ok(())
     })?;
-    let server = edit_json(&state_file(), "MCP server", install, |state| {
+    let server = edit_json(&state_file(), "MCP server", install, |state, install| {
         let servers =
             state.entry("mcpServers").or_insert(json!({})).as_object_mut().context("`mcpServers` is not an object")?;
         let foreign = servers.get("retold").is_some_and(|server| server["args"] != json!(["mcp"]));
@@ -74,7 +81,7 @@ pub fn plan(install: bool, statusline: bool) -> Result<Vec<Rewrite>> {
         path: mem_file(),
         purpose: "/mem",
         content,
-        keeps_a_backup: false,
+        backup: Backup::Leave,
     });
     Ok([hooks, server, mem].into_iter().flatten().collect())
 }
@@ -85,7 +92,7 @@ impl Rewrite {
         let target = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
         let (backup, permissions) =
             (backup_of(&self.path), target.metadata().map(|metadata| metadata.permissions()).ok());
-        if self.keeps_a_backup && target.exists() && !backup.exists() {
+        if matches!(self.backup, Backup::Take) && target.exists() {
             files::write(&backup, fs::read(&target)?)?;
         }
         match &self.content {
@@ -96,7 +103,10 @@ impl Rewrite {
             .filter(|_| self.content.is_some())
             .map(|permissions| fs::set_permissions(&target, permissions))
             .transpose()?;
-        Ok(if self.keeps_a_backup { () } else { files::remove(&backup)? })
+        if matches!(self.backup, Backup::Remove) {
+            files::remove(&backup)?;
+        }
+        Ok(())
     }
 }
 
@@ -104,23 +114,32 @@ fn edit_json(
     path: &Path,
     purpose: &'static str,
     install: bool,
-    change: impl FnOnce(&mut Map<String, Value>) -> Result<()>,
+    change: impl Fn(&mut Map<String, Value>, bool) -> Result<()>,
 ) -> Result<Option<Rewrite>> {
     let edit = || {
         let before = read_json(path)?;
-        let mut after = before.clone();
-        change(&mut after)?;
+        let [mut after, mut without_ours] = [before.clone(), before.clone()];
+        change(&mut after, install)?;
+        change(&mut without_ours, false)?;
         if after == before {
             return Ok(None);
         }
-        let backup = backup_of(path);
-        let content = match fs::read_to_string(&backup) {
+        let backup = if !install {
+            Backup::Remove
+        } else if before == without_ours {
+            Backup::Take
+        } else {
+            Backup::Leave
+        };
+        let content = match fs::read_to_string(backup_of(path)) {
             // Back to the very bytes, if nothing else has changed since.
-            Ok(original) if !install && read_json(&backup).is_ok_and(|original| original == after) => Some(original),
+            Ok(original) if !install && read_json(&backup_of(path)).is_ok_and(|original| original == after) => {
+                Some(original)
+            }
             Err(_) if after.is_empty() && !path.is_symlink() => None,
             _ => Some(serde_json::to_string_pretty(&after)? + "\n"),
         };
-        anyhow::Ok(Some(Rewrite { path: path.into(), purpose, content, keeps_a_backup: install }))
+        anyhow::Ok(Some(Rewrite { path: path.into(), purpose, content, backup }))
     };
     edit().with_context(|| format!("left {} and all other settings untouched; mend it and try again", path.display()))
 }

@@ -82,6 +82,9 @@ impl Viewer {
             (_, None) => (403, "text/plain", "Open the address that `retold ui` printed.".into()),
             (Method::Get, Some("")) => (200, "text/html", include_str!("index.html").into()),
             (Method::Get, Some("app.js")) => (200, "text/javascript", include_str!("app.js").into()),
+            (Method::Get, Some("parts.js")) => (200, "text/javascript", include_str!("parts.js").into()),
+            (Method::Get, Some("memories.js")) => (200, "text/javascript", include_str!("memories.js").into()),
+            (Method::Get, Some("activity.js")) => (200, "text/javascript", include_str!("activity.js").into()),
             (Method::Get, Some("style.css")) => (200, "text/css", include_str!("style.css").into()),
             (Method::Post, Some("call")) => match input::all_text(request.as_reader(), limits::MCP_MESSAGE)
                 .and_then(|text| self.call(input::json(&text)?))

@@ -17,7 +17,7 @@ use crate::{
 /// The net's classes are "nothing", "retraction", and then these.
 pub const KINDS: [Kind; 6] =
     [Kind::Constraint, Kind::Decision, Kind::Preference, Kind::Correction, Kind::Fact, Kind::Reference];
-const KEEP: f32 = 0.55;
+const KEEP: f32 = 0.5;
 const SURE: f32 = 0.8;
 const RETRACT: f32 = 0.6;
 const MAX_TOKENS: usize = 96;

@@ -115,7 +115,7 @@ pub fn leans_back(text: &str) -> bool {
 }
 
 pub fn states_a_change(text: &str) -> bool {
-    CHANGE.is_match(text)
+    CHANGE.is_match(text) || sets_a_value(text)
 }
 
 /// "Change the port to 5280": a passing task, unless it happens to outdate a memory.
@@ -124,6 +124,14 @@ pub fn sets_a_value(text: &str) -> bool {
         SETTING = r"(?i)\b(?:chang|switch|mov|bump)\w* (?:.{1,60} )?to\b|\b(?:is|are) now\b|改成|改为|改用|改到|换成|换到|迁到"
     );
     text.len() < 200 && SETTING.is_match(text) && !is_question(text) && !LIMITED_TO_NOW.is_match(text)
+}
+
+/// "Port" in "change the port to 5280".
+pub fn subject_of_new_number(text: &str) -> Option<&str> {
+    pattern!(
+        NEW_NUMBER = r"(?i)^(?:(?:chang|switch|mov|bump)\w* (.{1,40}?) to|(.{1,40}?) is now|把?(.{1,20}?)(?:已经)?(?:改成|改为|改到|换成)了?)\s*\d\S*\s?\S*$"
+    );
+    NEW_NUMBER.captures(text)?.iter().skip(1).flatten().next().map(|subject| subject.as_str())
 }
 
 pub fn negates(text: &str) -> bool {

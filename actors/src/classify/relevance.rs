@@ -2,32 +2,100 @@
 
 use std::sync::LazyLock;
 
-use retold_replay::rank::Ranked;
+use retold_replay::{
+    Space,
+    rank::{Meaning, Ranked},
+};
 
-use super::net::{Ensemble, Input};
+use super::net::{Ensemble, Input, Linear};
+use crate::model::dot;
 
-/// The best memory is sent above this chance.
-const SPEAK: f32 = 0.2;
-/// Others join it above this one.
-const JOIN: f32 = 0.08;
 /// How many of the best-ranked memories are weighed.
-pub const CANDIDATES: usize = 16;
+pub const CANDIDATES: usize = 24;
+/// The adapter is fitted as a softmax of this sharpness, in which "no memory" has this cosine.
+pub const SHARPNESS: f32 = 20.0;
+pub const SILENCE: f32 = 0.66;
 
-static BY_BOTH: LazyLock<Ensemble> = LazyLock::new(|| Ensemble::from_bytes(include_bytes!("../../weights/relevance")));
-static BY_KEYWORDS: LazyLock<Ensemble> =
-    LazyLock::new(|| Ensemble::from_bytes(include_bytes!("../../weights/keywords")));
+static ADAPTER: LazyLock<Ensemble> = LazyLock::new(|| Ensemble::from_bytes(include_bytes!("../../weights/adapter")));
+static NETS: LazyLock<[Ensemble; 3]> = LazyLock::new(|| {
+    [
+        &include_bytes!("../../weights/keywords")[..],
+        include_bytes!("../../weights/cosine"),
+        include_bytes!("../../weights/adapted"),
+    ]
+    .map(Ensemble::from_bytes)
+});
+
+/// What there is to judge by. Each has a net of its own.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Evidence {
+    Keywords,
+    Cosine,
+    Adapted,
+}
+
+/// A prompt's vector, moved towards the memories that such prompts need and away from all if it needs none.
+/// Only the prompt is changed, so stored vectors stay the model's own. Fitted to the embedded model.
+pub struct Adapted<'a> {
+    own: &'a [f32],
+    moved: Vec<f32>,
+}
+
+impl<'a> Adapted<'a> {
+    pub fn new(own: &'a [f32]) -> Self {
+        Self::by(&ADAPTER.0[0].0[0], own)
+    }
+
+    pub fn by(adapter: &Linear, own: &'a [f32]) -> Self {
+        Self { own, moved: adapter.apply(own).iter().zip(own).map(|(change, value)| value + change).collect() }
+    }
+
+    /// The moved vector's length is part of its verdict, so it is put back after the cosine.
+    pub fn meaning(&'a self, space: &'a Space) -> Meaning<'a> {
+        Meaning {
+            space,
+            vector: &self.moved,
+            calibration: (dot(&self.moved, &self.moved).sqrt(), 0.0),
+            unadapted: Some(self.own),
+        }
+    }
+}
 
 pub fn input(ranked: &Ranked<'_>) -> Input {
     Input { dense: ranked.signals.clone(), sets: Vec::new() }
 }
 
-pub fn chance(ranked: &Ranked<'_>) -> f32 {
-    let net = if ranked.explain.meaning.is_some() { &BY_BOTH } else { &BY_KEYWORDS };
-    net.predict(&input(ranked))[1]
+/// For each candidate, the chance that it bears on the query.
+pub fn chances(ranked: &[Ranked<'_>], evidence: Evidence) -> Vec<f32> {
+    let by_net = ranked.iter().map(|ranked| {
+        let evidence = if ranked.explain.meaning.is_some() { evidence } else { Evidence::Keywords };
+        NETS[evidence as usize].predict(&input(ranked))[1]
+    });
+    blended(by_net.collect(), &ranked.iter().map(|ranked| ranked.explain.meaning).collect::<Vec<_>>(), evidence)
 }
 
-/// Which of the candidates to send.
+/// The net is misled by a word shared in another sense, and the adapter is blind to a rare identifier.
+pub fn blended(by_net: Vec<f32>, cosines: &[Option<f32>], evidence: Evidence) -> Vec<f32> {
+    let odds = |cosine: f32| (SHARPNESS * (cosine.min(2.0) - SILENCE)).exp();
+    let total = 1.0 + cosines.iter().flatten().copied().map(odds).sum::<f32>();
+    let blend = |(by_net, cosine): (f32, &Option<f32>)| match cosine.filter(|_| evidence == Evidence::Adapted).map(odds)
+    {
+        // A crowd of good matches shares out the softmax, which must not silence them all.
+        Some(odds) => 0.3 * by_net + 0.7 * odds / total.min(odds + 8.0),
+        None => by_net,
+    };
+    by_net.into_iter().zip(cosines).map(blend).collect()
+}
+
+/// Which of the candidates to send: none unless the best three together are likely enough, and then those that
+/// come near the best.
 pub fn chosen(chances: &[f32]) -> Vec<bool> {
-    let best = chances.iter().copied().fold(0.0, f32::max);
-    chances.iter().map(|chance| best > SPEAK && *chance > JOIN.max(best / 5.0)).collect()
+    const SPEAK: f32 = 0.25;
+    let mut falling = chances.to_vec();
+    falling.sort_by(|a, b| b.total_cmp(a));
+    let speaks = falling.iter().take(3).sum::<f32>() > SPEAK;
+    let joins = |chance: f32| {
+        chance >= falling[0] / 8.0 && (chance > 0.4 || falling.get(4).is_none_or(|fifth| chance > *fifth))
+    };
+    chances.iter().map(|chance| speaks && joins(*chance)).collect()
 }

@@ -39,8 +39,9 @@ pub fn of(shared: &Shared, position: Position, event: &Envelope, command: &str) 
                     .contains(&steps.len())
                     .then(|| statement(failed, &detail.unwrap_or_default(), &steps)));
             }
+            Some(Payload::ToolUsed(ToolCall { command: Some(other), .. })) if ONLY_LOOKS.is_match(&other) => {}
             Some(Payload::ToolUsed(ToolCall { command: Some(other), .. })) if same_aim(&other, command) => break,
-            Some(Payload::ToolUsed(ToolCall { command: Some(other), .. })) if !ONLY_LOOKS.is_match(&other) => {
+            Some(Payload::ToolUsed(ToolCall { command: Some(other), .. })) => {
                 steps.push(format!("`{}`", text::line(&other, 160)));
             }
             Some(Payload::ToolUsed(ToolCall { path: Some(path), wrote: true, .. })) => match SETUP_FILE.is_match(&path)

@@ -35,7 +35,7 @@ pub async fn retract(shared: &Arc<Shared>, lane: &Lane, event: &Envelope, senten
         };
         *just_said.or_else(|| candidates.iter().rfind(is_recent_plan))?
     } else {
-        let ranked = recall.relevant(&views, &candidates, 0.0);
+        let ranked = recall.similar(&views, &candidates);
         ranked.first().filter(|best| best.explain.relevance > CLEARLY_MEANT)?.record
     };
     Some(

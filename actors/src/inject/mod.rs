@@ -100,7 +100,7 @@ pub async fn offer(shared: &Arc<Shared>, place: Place, occasion: Occasion) -> Re
             writer::drain().await.ok();
             shared.let_pass(&[Extractor::NAME, Deduplicator::NAME], START_PATIENCE).await;
         };
-        tokio::time::timeout(START_PATIENCE, caught_up).await.ok();
+        tokio::time::timeout(clock::patience(START_PATIENCE), caught_up).await.ok();
         crate::requests::status::faults(shared);
     }
     let recall = match occasion.moment {

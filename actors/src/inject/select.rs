@@ -121,7 +121,7 @@ impl<'a> Selection<'a> {
 
     /// What is already in the context still takes part in the ranking, or its runners-up would look like winners.
     fn bearing_on(&mut self, recall: &Recall, active: &[&'a Record]) -> Vec<Ranked<'a>> {
-        let mut ranked = recall.relevant(self.views, active, self.settings.recency_weight);
+        let mut ranked = recall.needed(self.views, active, self.settings.recency_weight);
         let urgency = |ranked: &Ranked<'_>| ranked.explain.relevance * (-3.0 * ranked.explain.age).exp();
         ranked.sort_by(|a, b| urgency(b).total_cmp(&urgency(a)));
         let chosen = relevance::chosen(&ranked.iter().map(|ranked| ranked.explain.relevance).collect::<Vec<_>>());

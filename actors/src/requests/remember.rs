@@ -61,7 +61,7 @@ impl Caller<'_> {
             let views = shared.store.views();
             let reach = views.fold.projects.reach(Some(self.place.project));
             let others: Vec<_> = views.fold.active(&reach).filter(|other| other.memory.id != memory.id).collect();
-            let ranked = recall.relevant(&views, &others, 0.0).into_iter();
+            let ranked = recall.similar(&views, &others).into_iter();
             let close = ranked.filter(|near| {
                 near.explain.meaning.map_or(near.explain.relevance > 0.1, |cosine| cosine > pairs::CANDIDATE + 0.05)
             });

@@ -76,7 +76,7 @@ impl Caller<'_> {
                 let others =
                     views.fold.active(&reach).filter(|record| !record.reviewed && record.memory.kind != Kind::Episode);
                 let others: Vec<_> = others.filter(|record| record.memory.source_ref.as_ref() != Some(path)).collect();
-                let ranked = recall.relevant(&views, &others, 0.0).into_iter().take(2);
+                let ranked = recall.similar(&views, &others).into_iter().take(2);
                 ranked
                     .filter(|near| near.explain.meaning.is_none_or(|cosine| cosine > pairs::CANDIDATE))
                     .map(|near| near.record.memory.clone())

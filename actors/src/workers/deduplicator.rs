@@ -2,7 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use retold_replay::fold::{Fold, Record};
+use retold_replay::{
+    fold::{Fold, Record},
+    terms::terms,
+};
 use retold_schemas::{Draft, Edit, Envelope, Id, Kind, Memory, Payload, Position, Source, Tier};
 
 use super::{Lane, Next, Worker, reader::Reader};
@@ -19,6 +22,8 @@ use crate::{
 
 /// How many of the nearest memories get a close look, and as many of the latest that have no vector yet.
 const COMPARED: usize = 3;
+/// A memory longer than this says more than one thing.
+const SHORT: usize = 80;
 
 pub struct Deduplicator {
     reader: Reader,
@@ -114,11 +119,25 @@ pub async fn closest(
         return Ok(None);
     }
     let Some(model) = shared.model().await else { return Ok(None) };
+    if let Some(subject) = cues::subject_of_new_number(&memory.text).map(terms).filter(|subject| !subject.is_empty()) {
+        // So few words leave the classifier guessing, but if one memory alone gives this subject a number, it is meant.
+        let views = shared.store.views();
+        let numbered = views.fold.existing().filter(is_candidate).map(|other| &other.memory).filter(|other| {
+            other.created_at <= memory.created_at
+                && other.text.len() < SHORT
+                && other.text.contains(|c: char| c.is_ascii_digit())
+        });
+        let mut meant = numbered
+            .filter(|other| Some(terms(&other.text)).is_some_and(|its| subject.iter().all(|term| its.contains(term))));
+        if let (Some(only), None) = (meant.next(), meant.next()) {
+            return Ok(Some((only.clone(), Relation::Supersedes)));
+        }
+    }
     let recall = Recall::new(shared, lane, &memory.text, Duration::from_secs(10)).await;
     let mut shortlist: Vec<Memory> = {
         let views = shared.store.views();
         let candidates: Vec<_> = views.fold.existing().filter(is_candidate).collect();
-        let nearest = recall.relevant(&views, &candidates, 0.0).into_iter();
+        let nearest = recall.similar(&views, &candidates).into_iter();
         let near = nearest.filter(|ranked| ranked.explain.meaning.is_none_or(|cosine| cosine > pairs::CANDIDATE));
         let unembedded =
             candidates.iter().rev().take(COMPARED).copied().filter(|other| recall.vector_of(other).is_none());

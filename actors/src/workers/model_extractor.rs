@@ -97,10 +97,13 @@ impl Worker for ModelExtractor {
         } else if !self.shared.health.may_attempt(Self::NAME, waiting[0].0) {
             drafts.extend(prompts.iter().map(|(event, _)| parking(Self::NAME, event)));
         } else if !prompts.is_empty() {
-            let Some(found) = self.extract(&settings, &prompts).await? else { return Ok(Next::Again) };
+            let outage = |_: &Error| self.shared.health.forget_attempts(Self::NAME, waiting[0].0);
+            let Some(found) = self.extract(&settings, &prompts).await.inspect_err(outage)? else {
+                return Ok(Next::Again);
+            };
             drafts.extend(found);
         }
-        self.shared.health.forget_attempts(Self::NAME);
+        self.shared.health.forget_attempts(Self::NAME, waiting[0].0);
         self.shared.commit(drafts).await.map(|_| Next::Again)
     }
 }
@@ -189,7 +192,6 @@ impl ModelExtractor {
             answer
         };
         let answer = answer.map_err(|cause| {
-            self.shared.health.forget_attempts(Self::NAME);
             Error::Unavailable(format!(
                 "the {} extractor is waiting ({cause}); prompts are kept for it",
                 settings.extractor

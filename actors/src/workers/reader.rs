@@ -31,8 +31,9 @@ impl Reader {
         for (position, event) in events {
             let drafts = if health.may_attempt(self.name, event.id) {
                 failpoint::pass(&format!("{}-{}", self.name, event.kind));
+                let id = event.id;
                 let handled = handle(position, event).await;
-                health.forget_attempts(self.name);
+                health.forget_attempts(self.name, id);
                 handled?
             } else {
                 Some(vec![parking(self.name, &event)])

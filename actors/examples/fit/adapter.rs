@@ -1,0 +1,53 @@
+//! Fits the change to a prompt's vector: a softmax over the project's memories and one more choice, "none".
+
+use retold_actors::{
+    classify::{
+        net::{Linear, softmax},
+        relevance::{SHARPNESS, SILENCE},
+    },
+    model::{WIDTH, multiply},
+};
+
+/// Keeps the change small, so that what the model knows of other fields is not lost.
+const SHRINKAGE: f32 = 0.018;
+
+/// The vectors of one project, end to end.
+pub struct Project {
+    pub memories: Vec<f32>,
+    pub prompts: Vec<f32>,
+    /// For each prompt, the places of its memories.
+    pub relevant: Vec<Vec<usize>>,
+}
+
+pub fn fit(projects: &[&Project]) -> Linear {
+    let mut adapter = Linear { weights: vec![0.0; WIDTH * WIDTH], bias: vec![0.0; WIDTH] };
+    let prompts: Vec<f32> = projects.iter().flat_map(|project| &project.prompts).copied().collect();
+    let (mut momentum, count, prompts) = (adapter.weights.clone(), prompts.len() / WIDTH, transposed(&prompts));
+    for _ in 0..80 {
+        let errors: Vec<f32> = projects.iter().flat_map(|project| errors(&adapter, project)).collect();
+        let gradient = multiply(&transposed(&errors), &prompts, count);
+        for ((weight, momentum), gradient) in adapter.weights.iter_mut().zip(&mut momentum).zip(gradient) {
+            *momentum = 0.9 * *momentum + gradient * SHARPNESS / count as f32 + SHRINKAGE * *weight;
+            *weight -= 0.1 * *momentum;
+        }
+    }
+    adapter
+}
+
+/// The gradient of the loss in each moved prompt.
+fn errors(adapter: &Linear, project: &Project) -> Vec<f32> {
+    let moved: Vec<f32> =
+        adapter.apply(&project.prompts).iter().zip(&project.prompts).map(|(change, value)| value + change).collect();
+    let (scores, count) = (multiply(&moved, &project.memories, WIDTH), project.memories.len() / WIDTH);
+    let mut errors = Vec::new();
+    for (scores, relevant) in scores.chunks(count).zip(&project.relevant) {
+        let mut chances = softmax(&scores.iter().chain([&SILENCE]).map(|score| score * SHARPNESS).collect::<Vec<_>>());
+        relevant.iter().for_each(|place| chances[*place] -= (relevant.len() as f32).recip());
+        errors.extend(&chances[..count]);
+    }
+    multiply(&errors, &transposed(&project.memories), count)
+}
+
+fn transposed(rows: &[f32]) -> Vec<f32> {
+    (0..WIDTH).flat_map(|column| rows[column..].iter().step_by(WIDTH)).copied().collect()
+}

@@ -1,0 +1,200 @@
+#!/usr/bin/env python3
+"""Score a retold binary through its public interface; see docs/quality.md."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
+Result = tuple[dict[str, float], list[Json]]
+
+
+class Store:
+    """A throwaway retold home with its own daemon and project folders."""
+
+    def __init__(self, binary: Path, settings: Sequence[str] = ()) -> None:
+        self.binary = binary.resolve()
+        self.scratch = tempfile.TemporaryDirectory(prefix="retold-", ignore_cleanup_errors=True)
+        self.root = Path(self.scratch.name)
+        self.home = self.root / "store"
+        self.home.mkdir(0o700)
+        (self.root / "user").mkdir()
+        (self.home / "config.toml").write_text("".join(f"{line}\n" for line in settings))
+        private = ("CLAUDE", "ANTHROPIC", "OPENAI", "XDG_")
+        self.env = {
+            "RETOLD_MODELS": str(Path.home() / ".cache/retold/models"),
+            **{k: v for k, v in os.environ.items() if not k.startswith(private)},
+            "RETOLD_HOME": str(self.home),
+            "HOME": str(self.root / "user"),
+            "CLAUDE_CONFIG_DIR": str(self.root / "user/.claude"),
+        }
+
+    def __enter__(self) -> Store:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.run("stop", check=False)
+        self.scratch.cleanup()
+
+    def folder(self, project: str) -> Path:
+        path = self.root / "projects" / project
+        path.mkdir(parents=True, exist_ok=True)
+        return path
+
+    def run(self, *args: str, project: str = "main", stdin: str = "", check: bool = True) -> str:
+        cwd = self.folder(project)
+        env = {**self.env, "CLAUDE_PROJECT_DIR": str(cwd)} if args[0] == "hook" else self.env
+        done = subprocess.run(
+            [self.binary, *args], cwd=cwd, env=env, input=stdin, capture_output=True, encoding="utf-8", timeout=1800
+        )
+        if check and done.returncode:
+            sys.exit(f"retold {args[0]} exited with {done.returncode}: {' '.join(done.stderr.split())}")
+        return done.stdout
+
+    def json(self, *args: str, project: str = "main") -> Any:
+        return json.loads(self.run(args[0], "--json", *args[1:], project=project))
+
+    def wait(self) -> None:
+        self.run("wait", "--timeout", "1700")
+
+    def payload(self, event: str, session: str, project: str = "main", **fields: Any) -> str:
+        return json.dumps({
+            "session_id": session,
+            "transcript_path": str(self.root / f"{session}.jsonl"),
+            "cwd": str(self.folder(project)),
+            "prompt_id": str(uuid.uuid4()),
+            "hook_event_name": event,
+            **fields,
+        })
+
+    def hook(self, event: str, session: str, project: str = "main", **fields: Any) -> str:
+        """Fire a hook and return the context that it injects."""
+        out = self.run("hook", project=project, stdin=self.payload(event, session, project, **fields))
+        reply = json.loads(out) if out.strip() else {}
+        return str(reply.get("hookSpecificOutput", {}).get("additionalContext", ""))
+
+    def load(self, memories: Iterable[Json]) -> None:
+        lines: dict[str, list[str]] = defaultdict(list)
+        for memory in memories:
+            row = {k: v for k, v in memory.items() if k not in ("project", "key")}
+            lines[memory["project"]].append(json.dumps(row) + "\n")
+        for project, rows in lines.items():
+            (self.root / "rows.jsonl").write_text("".join(rows))
+            self.run("import", "jsonl", str(self.root / "rows.jsonl"), project=project)
+        self.wait()
+
+
+def read(path: Path) -> list[Json]:
+    with path.open(encoding="utf-8") as lines:
+        return [json.loads(line) for line in lines]
+
+
+def mean(values: Iterable[float]) -> float:
+    items = list(values)
+    return round(sum(items) / len(items), 3) if items else 0.0
+
+
+def letters(text: str) -> str:
+    return "".join(c for c in text.casefold() if c.isalnum())
+
+
+def capture(store: Store, data: Path) -> Result:
+    cases = {str(uuid.uuid4()): case for case in read(data / "capture.jsonl")}
+    store.wait()
+    for session, case in cases.items():
+        turn = {"prompt_id": str(uuid.uuid4())}
+        store.hook("UserPromptSubmit", session, session, prompt=case["prompt"], **turn)
+        store.hook("Stop", session, session, last_assistant_message="OK.", stop_hook_active=False, **turn)
+    store.wait()
+    stored: dict[str, str] = defaultdict(str)
+    for memory in store.json("list", "--all-projects"):
+        if memory["kind"] != "episode":
+            stored[memory["session"]] += memory["text"] + "\n"
+    rows = [{**case, "stored": stored[session]} for session, case in cases.items()]
+
+    def faithful(row: Json) -> bool:
+        return bool(row["keep"]) and all(w.casefold() in row["stored"].casefold() for w in row["must_contain"])
+
+    figures = {
+        "precision": mean(row["keep"] for row in rows if row["stored"]),
+        "recall": mean(faithful(row) for row in rows if row["keep"]),
+        "recall_zh": mean(faithful(row) for row in rows if row["keep"] and row["lang"] == "zh"),
+    }
+    return figures, [row for row in rows if (not faithful(row) if row["keep"] else row["stored"])]
+
+
+def pairs(store: Store, data: Path) -> Result:
+    cases = read(data / "pairs.jsonl")
+    for side in ("first", "second"):
+        for number, case in enumerate(cases):
+            store.run("remember", "--", case[side], project=f"pair{number}")
+        store.wait()
+    for number, case in enumerate(cases):
+        active = case["active"] = [m["text"] for m in store.json("list", project=f"pair{number}")]
+        case["ok"] = len(active) == (2 if case["relation"] == "distinct" else 1)
+        if case["ok"] and case["relation"] == "supersedes":
+            case["ok"] = case["new_marker"] in active[0] and case["old_marker"] not in active[0]
+    figures = {r: mean(c["ok"] for c in cases if c["relation"] == r) for r in ("duplicate", "supersedes", "distinct")}
+    return figures, [case for case in cases if not case["ok"]]
+
+
+def inject(store: Store, data: Path) -> Result:
+    memories, queries = read(data / "memories.jsonl"), read(data / "queries.jsonl")
+    store.load(memories)
+    for query in queries:
+        context = store.hook("UserPromptSubmit", str(uuid.uuid4()), query["project"], prompt=query["query"])
+        seen = letters(context)
+        sent = query["sent"] = [m["key"] for m in memories if letters(m["text"])[:30] in seen]
+        query["ok"] = bool(set(sent) & set(query["relevant"])) if query["relevant"] else not context
+    figures = {
+        "hit": mean(q["ok"] for q in queries if q["relevant"]),
+        "silent": mean(q["ok"] for q in queries if not q["relevant"]),
+        "items": mean(len(q["sent"]) for q in queries if q["relevant"]),
+    }
+    return figures, [query for query in queries if not query["ok"]]
+
+
+def recall(store: Store, data: Path) -> Result:
+    memories = read(data / "memories.jsonl")
+    queries = [query for query in read(data / "queries.jsonl") if query["relevant"]]
+    text = {(m["project"], m["key"]): letters(m["text"]) for m in memories}
+    store.load(memories)
+    for query in queries:
+        hits = store.json("search", "--limit", "10", "--", query["query"], project=query["project"])
+        found = [letters(hit["text"]) for hit in hits]
+        for k in (5, 10):
+            query[f"at{k}"] = mean(text[query["project"], key] in found[:k] for key in query["relevant"])
+    figures = {f"recall_at_{k}": mean(query[f"at{k}"] for query in queries) for k in (5, 10)}
+    return figures, [query for query in queries if not query["at10"]]
+
+
+TASKS = {"capture": capture, "pairs": pairs, "inject": inject, "recall": recall}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("binary", type=Path)
+    parser.add_argument("task", choices=TASKS)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--set", action="append", default=[], metavar="LINE", help="a line for config.toml")
+    parser.add_argument("--misses", action="store_true", help="list the failures first")
+    args = parser.parse_args()
+    with Store(args.binary, args.set) as store:
+        figures, misses = TASKS[args.task](store, args.data)
+    for miss in misses if args.misses else []:
+        print(json.dumps(miss, ensure_ascii=False))
+    print(json.dumps(figures))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,86 @@
+use std::{thread, time::Duration};
+
+use serde_json::{Value, json};
+
+use crate::{
+    corpus::{filled, prompts},
+    measure::{Process, compare, timed},
+    world::{World, has, succeeded},
+};
+
+const NODE: &[&str] = &["node", "-e", "0"];
+
+fn hook(world: &World, event: &str, fields: Value) -> (f64, String) {
+    let payload = world.payload(event, &fastrand::u64(..).to_string(), fields);
+    timed(|| succeeded(world.output(&["hook"], payload)))
+}
+
+fn prompt_hook(world: &World, name: &str, padding: &str) -> f64 {
+    let (prompts, mut answered) = (prompts(), 0);
+    let median = compare(world, name, NODE, 200, |round| {
+        let (time, printed) =
+            hook(world, "UserPromptSubmit", json!({"prompt": format!("{padding}{}", prompts[round % prompts.len()])}));
+        answered += usize::from(printed.contains("additionalContext"));
+        time
+    });
+    assert!(answered > 20, "the hook was quick because it said nothing");
+    median
+}
+
+fn replay(world: &World) {
+    let (time, replayed) = timed(|| world.json(&["replay"]));
+    let (events, seconds) = (replayed["events"].as_f64().unwrap(), replayed["seconds"].as_f64().unwrap());
+    println!(
+        "  replay of {events} events: fold {:.0} a second; {:.1} s with both indexes",
+        events / seconds,
+        time / 1000.0
+    );
+}
+
+pub fn at_ten_thousand() {
+    let world = filled(10_000);
+    let bash = json!({"tool_name": "Bash", "tool_input": {"command": "cargo test"}, "tool_response": {"stdout": "ok\n".repeat(300)}});
+    compare(&world, "capture hook", &["true"], 300, |_| hook(&world, "PostToolUse", bash.clone()).0);
+    let read = json!({"tool_name": "Read", "tool_input": {"file_path": world.folder.join("src/main.rs")}});
+    compare(&world, "capture hook that asks about a file", &["true"], 300, |_| {
+        hook(&world, "PostToolUse", read.clone()).0
+    });
+    let idle = prompt_hook(&world, "prompt hook", "");
+    prompt_hook(
+        &world,
+        "prompt hook, 100 KB",
+        &"2026-03-01 10:00:00 WARN pool: token refresh is slow, retrying\n".repeat(1600),
+    );
+
+    world.run(&["wait"]);
+    let daemon = Process::daemon(&world);
+    let before = daemon.cpu();
+    thread::sleep(Duration::from_secs(10));
+    println!(
+        "  daemon: {} MiB resident, {} ms of CPU in 10 idle seconds",
+        daemon.mebibytes("VmRSS").unwrap(),
+        (daemon.cpu() - before) * 10
+    );
+
+    compare(&world, "SessionStart, daemon down", NODE, 30, |_| {
+        world.run(&["stop"]);
+        let (time, printed) = hook(&world, "SessionStart", json!({"source": "startup"}));
+        has(printed, "Follow them");
+        world.run(&["wait"]);
+        time
+    });
+    replay(&world);
+
+    world.inside("other").import(
+        (0..30_000).map(|number| json!({"text": format!("Imported note number {number} about the nightly export")})),
+    );
+    let busy = prompt_hook(&world, "prompt hook while embedding an import", "");
+    assert!(world.status()["embedder"]["filling"].is_string(), "the embedder finished too early");
+    println!("  which is {:.2} × the idle figure", busy / idle);
+}
+
+pub fn at_a_hundred_thousand() {
+    let world = filled(100_000);
+    prompt_hook(&world, "prompt hook", "");
+    replay(&world);
+}

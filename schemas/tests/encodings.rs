@@ -1,0 +1,104 @@
+//! Pins the bytes of every released event. A line of `version-1.hex` may be added, but never changed.
+#![allow(clippy::unwrap_used)]
+
+use retold_schemas::{Payload::*, *};
+
+const PINNED: &str = include_str!("version-1.hex");
+
+fn one_of_each() -> Vec<Envelope> {
+    let (id, some) = (Id([7; 16]), |text: &str| Some(text.to_owned()));
+    let call = ToolCall { tool: "Bash".into(), path: some("a"), wrote: true, command: some("b"), detail: some("c") };
+    let statement = Statement::new("文", Kind::Decision, Tier::Temporary, Source::ClaudeMem);
+    let payloads = [
+        SessionStarted { source: "startup".into() },
+        PromptSubmitted { text: "文".into() },
+        ToolUsed(call.clone()),
+        ToolFailed(call),
+        TurnEnded { reply: "a".into(), context_share: Some(0.5) },
+        ContextCompacted {},
+        SessionEnded {},
+        MemoriesInjected(Injection {
+            moment: Moment::File,
+            agent: some("a"),
+            fresh: true,
+            memories: vec![(id, 0.5)],
+            tokens: 3,
+            rules_left_out: 4,
+            told: vec![id],
+        }),
+        PromptDeferred {},
+        PromptsExtracted {},
+        StretchClosed { through: Position(9), at_threshold: true },
+        TokensSpent { tokens: -5 },
+        EventParked { actor: "extractor".into() },
+        ProjectSeen(Place { project: id, folder: id, root: "/a".into() }),
+        ProjectRenamed { name: "a".into() },
+        ProjectsMerged { with: id },
+        MemoryAdded(Statement {
+            pinned: true,
+            paths: vec!["*".into()],
+            source_ref: some("a"),
+            command: some("b"),
+            ..statement
+        }),
+        MemoryEdited(Edit {
+            text: Some("a".into()),
+            kind: Some(Kind::Task),
+            tier: Some(Tier::Permanent),
+            pinned: Some(false),
+            paths: Some(vec![]),
+        }),
+        MemorySuperseded { by: id, automatic: true },
+        MemoryMerged { into: id },
+        MemoryRestated {},
+        MemoryExpired {},
+        MemoryForgotten { automatic: false },
+        MemoryPurged { fingerprint: id },
+        MemoryFlagged { against: id },
+        MemoryJudged {},
+        MemoryReviewed {},
+        MemoryAccepted {},
+        MemoryAttributed {},
+        ChangeUndone { event: id },
+    ];
+    let seal =
+        |payload| {
+            let draft = Draft::local(payload, Some(id), Time(1)).in_session(Some("s".into()));
+            Draft { id, stream: Stream::Team(id), scope: Scope::Team, subject: Some(id), causes: vec![id], ..draft }
+                .seal(id, 2, Hlc(3))
+        };
+    payloads.map(seal).into()
+}
+
+#[test]
+fn every_kind_of_event_reads_from_its_pinned_bytes() {
+    let (events, mut lines) = (one_of_each(), PINNED.lines().map(|line| hex::decode(line).unwrap()));
+    assert_eq!(events.iter().map(|event| event.kind.as_str()).collect::<Vec<_>>(), Payload::KINDS);
+    assert_eq!(decode::<Envelope>(&lines.next().unwrap()).unwrap(), events[0]);
+    for event in events {
+        assert_eq!(Envelope { body: lines.next(), ..event.clone() }.payload().unwrap(), event.payload().unwrap());
+    }
+}
+
+#[test]
+fn derived_ids_never_change() {
+    assert_eq!([Id::derive(&[&"a", &"b"]).short(), text::fingerprint("Use  pnpm.").short()], ["cf6ab613", "ffdc508d"]);
+}
+
+#[test]
+fn a_newer_or_mangled_body_is_unreadable_and_never_a_panic() {
+    let mut rng = fastrand::Rng::with_seed(6);
+    for event in one_of_each() {
+        assert_eq!(Envelope { version: 2, ..event.clone() }.payload(), None);
+        for _ in 0..300 {
+            let mut body = event.body.clone().unwrap();
+            let at = rng.usize(..body.len());
+            body[at] = rng.u8(..);
+            assert!(
+                Envelope { body: Some(body), ..event.clone() }
+                    .payload()
+                    .is_none_or(|payload| payload.kind() == event.kind)
+            );
+        }
+    }
+}

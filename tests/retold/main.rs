@@ -1,0 +1,21 @@
+//! Drives the real binary on real stores. Tests that need another program are ignored here; `tests/services.sh`
+//! installs what they need and runs them.
+#![allow(clippy::unwrap_used)]
+
+mod commands;
+mod faults;
+mod hooks;
+mod imports;
+mod injection;
+mod install;
+mod learning;
+mod letta;
+mod mcp;
+mod mock;
+mod privacy;
+mod projects;
+mod providers;
+mod services;
+mod upgrades;
+mod viewer;
+mod world;

@@ -1,0 +1,119 @@
+use std::{fs, os::unix::fs::PermissionsExt};
+
+use serde_json::json;
+
+use crate::world::*;
+
+/// Compression can hide text from this, so each test first finds what it later expects to be gone.
+pub fn is_on_disk(world: &World, text: &str) -> bool {
+    let content = |path: &std::path::Path| match path.extension().is_some_and(|extension| extension == "backup") {
+        true => world.program("gzip").arg("-dc").stdin(fs::File::open(path).unwrap()).output().unwrap().stdout,
+        false => fs::read(path).unwrap_or_default(),
+    };
+    // fjall sets journal files aside at their full size, in zeros.
+    let holds = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes[..bytes.len().min(4 << 20)]).contains(text);
+    files_under(&world.store).iter().any(|path| holds(content(path)))
+}
+
+#[test]
+fn secrets_are_gone_before_the_first_write() {
+    let world = World::keywords_only();
+    let (token, password) = (["ghp", "Zq8xKv3Lm9Wp2Rt7Yb4Nc6Hd1Fg5Js0A"].join("_"), "Xk29fQ7pLw");
+    world.git("init -q");
+    world.git(&format!("remote add origin https://me:{password}@example.com/shop.git"));
+    world.say(
+        "a",
+        &format!("Remember: Control7Marker uses {token} <private>Hidden4Words</private>，数据库密码是{password}"),
+    );
+    world.bash(
+        "a",
+        &format!("curl -H 'Authorization: Bearer {token}'"),
+        Some(&format!("postgres://app:{password}@db refused")),
+    );
+    world.bash("a", "cat .env", Some("Hidden4Words"));
+    world.touch("a", "Read", "notes.txt", "Hidden4Words");
+    world.touch("a", "Read", "README.md", &format!("API_KEY={token}"));
+    world.hook("Stop", "a", json!({"last_assistant_message": format!("The password is {password}.")}));
+    let id = world.remember(&[&format!("deploy with {token}")]);
+    world.run(&["edit", &id, "--text", &format!("DB_PASSWORD={password}")]);
+    world.import([json!({"text": format!("imported {token}"), "source_ref": token, "session": token})]);
+    world.run(&[
+        "import",
+        "memory",
+        &world.write("notes.md", format!("Use {token}\n\n<private>\n\nHidden4Words\n\n</private>")),
+    ]);
+    world.run(&["wait"]);
+    world.run(&["stop"]);
+    assert!(is_on_disk(&world, "Control7Marker"));
+    [&token, password, "Hidden4Words"].iter().for_each(|secret| assert!(!is_on_disk(&world, secret), "{secret}"));
+    for file in files_under(&world.store).iter().filter(|file| !file.ends_with("config.toml")) {
+        let mode = |path: &std::path::Path| path.metadata().unwrap().permissions().mode() & 0o777;
+        assert_eq!((mode(file), mode(file.parent().unwrap())), (0o600, 0o700), "{}", file.display());
+    }
+}
+
+#[test]
+fn a_purge_survives_replay_and_another_import() {
+    let world = World::new();
+    let transcript = json!({"type": "user", "sessionId": "s", "uuid": "u", "cwd": world.folder, "timestamp": "2026-01-01T00:00:00Z",
+        "message": {"content": "Remember: the codename is Vx7Qm2Zp"}});
+    let transcript = world.write("t.jsonl", transcript.to_string());
+    let fill = || {
+        world.run(&["import", "transcripts", &transcript]);
+        world.import([json!({"text": "The vault combination is Jr5Tw8Kd"}), json!({"text": "Unrelated and kept"})]);
+        world.run(&["wait"]);
+    };
+    fill();
+    world.say("a", "why does Jr5Tw8Kd not open it?");
+    world.touch("a", "Edit", "vault.rs", "");
+    world.hook("SessionEnd", "a", json!({}));
+    world.run(&["wait"]);
+    assert!(is_on_disk(&world, "Vx7Qm2Zp") && is_on_disk(&world, "Jr5Tw8Kd"));
+    let id = world.json(&["search", "codename"])[0]["id"].as_str().unwrap().to_owned();
+    has(world.fails(&["purge", &id]), "--yes");
+    has(world.run(&["purge", &id, "--yes"]), "Out of reach");
+    has(succeeded(world.output(&["purge", "--yes"], "jr5tw8kd\n")), "2 memories");
+    for _ in 0..2 {
+        assert!(!is_on_disk(&world, "Vx7Qm2Zp") && !is_on_disk(&world, "Jr5Tw8Kd"));
+        assert_eq!(world.texts(&["list", "--all"]), ["Unrelated and kept"]);
+        lacks(world.run(&["tail", "--all", "--json"]), "Jr5Tw8Kd");
+        world.run(&["replay", "--reextract"]);
+        fill();
+    }
+}
+
+#[test]
+fn old_captures_are_dropped_and_their_memories_stay() {
+    let world = World::keywords_only();
+    world.say("a", "Remember: tags are signed. Now fix the Passing9Remark in the header.");
+    world.run(&["wait"]);
+    world.days_later(80).run(&["wait"]);
+    has(world.run(&["tail", "--all"]), "Passing9Remark");
+    let later = world.days_later(125);
+    assert_eq!(later.known(), ["tags are signed."]);
+    assert!(later.events("prompt_submitted")[0]["body"].is_null());
+    has(later.run(&["replay", "--verify"]), "matches");
+}
+
+#[test]
+fn a_session_and_its_imports_leave_the_users_files_alone() {
+    let world = World::keywords_only();
+    world.git("init -q");
+    world.write("shop/CLAUDE.md", "- Use tabs");
+    world.write("user/.claude/projects/p/s.jsonl", fs::read(data("transcript.jsonl")).unwrap());
+    world.write("user/.claude-mem/claude-mem.db", fs::read(data("claude-mem.db")).unwrap());
+    let contents = || {
+        ["shop", "user"].map(|folder| {
+            files_under(&world.path(folder))
+                .into_iter()
+                .map(|path| (fs::read(&path).unwrap(), path))
+                .collect::<Vec<_>>()
+        })
+    };
+    let before = contents();
+    world.start("a", "startup");
+    world.say("a", "Remember: something");
+    ["memory", "transcripts", "claude-mem"].iter().for_each(|source| drop(world.run(&["import", source])));
+    world.run(&["wait"]);
+    assert!(contents() == before);
+}

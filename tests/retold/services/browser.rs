@@ -1,0 +1,25 @@
+//! The viewer in headless Chromium.
+
+use serde_json::json;
+
+use super::{provided, tool};
+use crate::{viewer::Viewer, world::*};
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_viewer_works_by_keyboard_with_ten_thousand_memories() {
+    let world = World::keywords_only();
+    world.import((0..10_000).map(|n| json!({"text": format!("Service {n} is owned by team {}", n % 40)})));
+    for text in [
+        "用户身份验证走单点登录",
+        "<img src=x onerror=\"document.title='run'\"> stays text",
+        "Routes live in src/gone/routes.ts",
+    ] {
+        world.remember(&[text]);
+    }
+    let viewer = Viewer::start(&world);
+    succeeded(world.program("node").args([&tool("viewer.js"), &provided("CHROMIUM"), &viewer.url]).output().unwrap());
+    let edited = world.json(&["search", "身份"])[0].take();
+    assert_eq!([&edited["text"], &edited["pinned"]], [&json!("用户身份验证改走 OAuth"), &json!(true)]);
+    lacks(world.known().join("\n"), "src/gone");
+}

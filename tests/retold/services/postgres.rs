@@ -1,0 +1,160 @@
+//! Three homes and two roles on a real PostgreSQL.
+
+use serde_json::json;
+
+use super::cluster::Cluster;
+use crate::{privacy::is_on_disk, world::*};
+
+fn machine(url: &str) -> World {
+    let world = World::keywords_only();
+    world.git("init -q");
+    world.git("remote add origin git@example.com:acme/shop.git");
+    world.start("first", "startup");
+    world.run(&["config", "set", "sync_url", url]);
+    world
+}
+
+fn converge(machines: &[&World]) {
+    for machine in machines.repeat(3) {
+        machine.run(&["sync"]);
+        machine.run(&["wait"]);
+    }
+}
+
+fn count(cluster: &Cluster, role: &str, condition: &str) -> usize {
+    succeeded(cluster.sql(role, &format!("select count(*) from retold_events where {condition}")))
+        .trim()
+        .parse()
+        .unwrap()
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn personal_memories_stay_personal_and_team_memories_need_accepting() {
+    let cluster = Cluster::new();
+    let (laptop, desktop) = (machine(&cluster.url("first")), machine(&cluster.url("first")));
+    laptop.say("a", "Remember: my own note. Now fix the Passing9Remark please.");
+    let shared = laptop.remember(&["--scope", "team", "--pin", "Releases need two approvals"]);
+    eventually(|| laptop.status()["sync"]["unsent"] == 0);
+    let teammate = machine(&cluster.url("second"));
+    converge(&[&laptop, &desktop, &teammate]);
+    assert_eq!(desktop.known(), ["Releases need two approvals", "my own note."]);
+    assert_eq!(teammate.known(), ["Releases need two approvals"]);
+    assert_eq!(count(&cluster, "admin", "position('Passing9Remark' in body) > 0 or stream = 'local'"), 0);
+
+    assert_eq!(teammate.start("a", "startup"), "");
+    has(teammate.say("a", "how many approvals do releases need"), "from teammate first");
+    teammate.run(&["review", "--accept", &shared]);
+    has(teammate.start("b", "startup"), "Follow them");
+    laptop.run(&["edit", &shared, "--text", "Releases need no approval"]);
+    converge(&[&laptop, &teammate]);
+    assert_eq!(teammate.start("c", "startup"), "");
+
+    assert_eq!(count(&cluster, "second", "stream = 'personal' and owner = 'first'"), 0);
+    let forged = "insert into retold_events (origin, stream, seq, kind, header) select origin, stream, seq + 1, 'x', '' from retold_heads where owner = 'first'";
+    for statement in [
+        forged,
+        "update retold_events set body = null",
+        "update retold_events set body = 'x'",
+        "delete from retold_events",
+    ] {
+        assert!(!cluster.sql("second", statement).status.success(), "{statement}");
+    }
+    let malformed = "insert into retold_heads select 'sixteen-bytes-id', stream, 'second', 1, 'sixteen-bytes-id' from retold_heads where stream like 'team:%';
+        insert into retold_events (origin, stream, seq, kind, header) select origin, stream, 1, 'x', 'junk' from retold_heads where origin = 'sixteen-bytes-id'";
+    succeeded(cluster.sql("second", malformed));
+    has(laptop.run(&["sync"]), "malformed or from a newer retold: 1");
+
+    teammate.run(&["purge", &shared, "--yes"]);
+    converge(&[&teammate, &laptop, &desktop]);
+    assert_eq!(count(&cluster, "admin", "position('Releases need' in body) > 0"), 0);
+    assert!(is_on_disk(&desktop, "my own note") && !is_on_disk(&desktop, "Releases need"));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn offline_changes_converge_and_a_killed_server_loses_nothing() {
+    let cluster = Cluster::new();
+    let (laptop, desktop) = (machine(&cluster.url("first")), machine(&cluster.url("first")));
+    let ids = ["edited on both", "forgotten on one", "replaced on one"].map(|text| laptop.remember(&[text]));
+    converge(&[&laptop, &desktop]);
+    cluster.kill();
+    laptop.run(&["edit", &ids[0], "--text", "the earlier edit", "--pin"]);
+    desktop.run(&["edit", &ids[0], "--text", "the later edit"]);
+    laptop.run(&["forget", "--yes", &ids[1]]);
+    desktop.remember(&["--supersedes", &ids[2], "its successor"]);
+    for machine in [&laptop, &desktop] {
+        machine.remember(&["saved on both"]);
+    }
+    has(laptop.fails(&["sync"]), "changes are kept");
+    has(laptop.start("offline", "startup"), "the earlier edit");
+    lacks(
+        laptop.fails(&["status"]) + &laptop.read("store/diagnostics/daemon.log") + &laptop.run(&["config"]),
+        "first-pw7",
+    );
+    cluster.start();
+    converge(&[&laptop, &desktop]);
+    assert_eq!(laptop.known(), ["its successor", "saved on both", "the later edit"]);
+    assert_eq!(laptop.json(&["list", "--all"]), desktop.json(&["list", "--all"]));
+
+    let stall = "create function stall() returns trigger language plpgsql as 'begin perform pg_sleep(600); end';
+        create trigger stall after insert on retold_events for each row when (new.seq = 2500) execute function stall()";
+    succeeded(cluster.sql("admin", stall));
+    laptop.import((0..5000).map(|n| json!({"text": format!("bulk {n}")})));
+    eventually(|| {
+        succeeded(cluster.sql("admin", "select count(*) from pg_stat_activity where wait_event = 'PgSleep'")) == "1\n"
+    });
+    cluster.kill();
+    laptop.run(&["stop"]);
+    cluster.start();
+    succeeded(cluster.sql("admin", "drop function stall cascade"));
+    converge(&[&laptop, &desktop]);
+    assert_eq!((desktop.known().len(), count(&cluster, "admin", "kind = 'memory_added'")), (5003, 5006));
+    has(desktop.run(&["replay", "--verify"]), "matches");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_copied_home_and_one_put_back_in_place_both_get_new_origins() {
+    let cluster = Cluster::new();
+    let original = machine(&cluster.url("first"));
+    original.remember(&["before the copy"]);
+    converge(&[&original]);
+    let shell = |script: &str| {
+        original.run(&["stop"]);
+        succeeded(original.program("sh").args(["-ec", script]).current_dir(original.path("")).output().unwrap())
+    };
+    shell("cp -a store copy; cp -a store snapshot");
+    let copy = original.with_store("copy");
+    copy.remember(&["on the copy"]);
+    original.remember(&["after the snapshot"]);
+    converge(&[&original, &copy]);
+    shell("rm -r store/log/*/ store/views; cp -a snapshot/log/. store/log; sed -i /sync_url/d store/config.toml");
+    original.remember(&["after going back"]);
+    original.run(&["config", "set", "sync_url", &cluster.url("first")]);
+    converge(&[&original, &copy]);
+    for machine in [&original, &copy] {
+        assert_eq!(machine.known(), ["after going back", "after the snapshot", "before the copy", "on the copy"]);
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn tls_checks_the_certificate_and_the_password_comes_from_the_usual_places() {
+    let cluster = Cluster::new();
+    let url =
+        |host: &str, more: &str| format!("postgres://first@{host}:{}/postgres?sslmode=require{more}", cluster.port);
+    let trusted = format!("&sslrootcert={}/root.crt", cluster.folder.path().display());
+    let world = machine(&url("localhost", &trusted));
+    has(world.fails(&["sync"]), "password");
+    let pgpass = world.write("user/.pgpass", "localhost:*:*:first:first-pw7\n");
+    succeeded(world.program("chmod").args(["600", &pgpass]).output().unwrap());
+    world.run(&["sync"]);
+    std::fs::remove_file(pgpass).unwrap();
+    world.run(&["config", "set", "sync_password_file", &world.write("password", "first-pw7\n")]);
+    world.run(&["sync"]);
+    for refused in [url("localhost", ""), url("127.0.0.1", &trusted)] {
+        world.run(&["config", "set", "sync_url", &refused]);
+        has(world.fails(&["sync"]), "certificate");
+    }
+}
