@@ -21,8 +21,10 @@ impl Erasure {
         let mut erasure = Self::default();
         for record in ids.filter_map(|id| fold.record(id)) {
             fold.saying(record.fingerprint).chain([record]).for_each(|copy| erasure.include(copy));
-            let texts =
-                record.history().iter().filter_map(|step| step.payload.texts().first().map(|text| text.to_lowercase()));
+            // A very short text is in everything, and a teammate's must not decide what goes from our captures.
+            let own = record.history().iter().filter(|step| step.author.is_none());
+            let texts = own
+                .filter_map(|step| Some(step.payload.texts().first().filter(|text| text.len() >= 8)?.to_lowercase()));
             erasure.phrases.extend(texts);
         }
         let quotes = |record: &&Record| {

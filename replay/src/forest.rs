@@ -60,10 +60,14 @@ impl Forest {
         files::write(&self.folder.join("seal"), seal(&self.folder, keys)?)
     }
 
-    pub fn nearest(&self, vector: &[f32], count: usize, among: &RoaringBitmap) -> Result<Vec<u32>> {
+    pub fn nearest(&self, vector: &[f32], count: usize, among: Option<&RoaringBitmap>) -> Result<Vec<u32>> {
         let txn = self.env.read_txn()?;
         let reader = Reader::open(&txn, 0, self.database)?;
-        let found = reader.nns(count).search_k(SEARCH_K).candidates(among).by_vector(&txn, vector)?;
+        let mut query = reader.nns(count);
+        if let Some(among) = among {
+            query.candidates(among);
+        }
+        let found = query.search_k(SEARCH_K).by_vector(&txn, vector)?;
         Ok(found.into_iter().map(|(row, _)| row).collect())
     }
 }

@@ -51,13 +51,13 @@ impl Keywords {
 
     /// One match for each candidate. Rarity is judged among the candidates, so other projects have no say.
     pub fn matches(&self, query: &[String], candidates: &[&Record]) -> Vec<Match> {
-        let (mut places, mut total_length) = (vec![u32::MAX; self.lengths.len()], 0.0);
+        let (mut places, mut total_length) = (vec![u32::MAX; self.lengths.len()], 0);
         for (place, record) in candidates.iter().enumerate() {
             let document = self.current[record.slot].1 as usize;
             places[document] = place as u32;
-            total_length += f32::from(self.lengths[document]);
+            total_length += u64::from(self.lengths[document]);
         }
-        let mean_length = (total_length / candidates.len() as f32).max(1.0);
+        let mean_length = (total_length as f32 / candidates.len() as f32).max(1.0);
         // In a handful of memories every word looks common, so count as if there were more.
         let weight = |found: usize| (1.0 + (candidates.len().max(30) - found) as f32 / (found as f32 + 0.5)).ln();
         let (mut matches, mut query_weight) = (vec![Match::default(); candidates.len()], 0.0);

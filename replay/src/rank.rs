@@ -64,9 +64,8 @@ pub fn rank<'a>(views: &Views, candidates: &[&'a Record], ask: &Ask<'_>) -> Vec<
     let is_cjk = ask.text.chars().any(text::is_cjk);
     let fuse = |at: usize| {
         let by_keywords = matches[at].score / best_match;
-        let Some(cosine) = cosines[at] else {
-            return by_keywords * if candidates.len() > 1000 && ask.meaning.is_some() { 0.7 } else { 1.0 };
-        };
+        // Without a vector yet, or not near enough for the trees: either way, no proof of being close.
+        let Some(cosine) = cosines[at] else { return by_keywords * if ask.meaning.is_some() { 0.7 } else { 1.0 } };
         let by_meaning = ((cosine - UNRELATED) / (leaders[0] - UNRELATED)).max(0.0);
         let fused = KEYWORD_SHARE * by_keywords + (1.0 - KEYWORD_SHARE) * by_meaning;
         // Another script shares no keywords, and must not be buried for it.

@@ -6,7 +6,7 @@ use std::{
 };
 
 use retold_schemas::Id;
-use roaring::RoaringBitmap;
+use rustc_hash::FxHashSet;
 
 use crate::{
     Layout, Result, files,
@@ -60,27 +60,26 @@ impl Space {
     pub fn cosines(
         &self,
         query: &[f32],
-        keys: impl Iterator<Item = Id>,
+        keys: impl ExactSizeIterator<Item = Id> + Clone,
         wanted: impl Fn(usize) -> bool,
     ) -> Vec<Option<f32>> {
         let (vectors, probe) = (unpoisoned(self.vectors.read()), Probe::new(query));
-        let rows: Vec<_> = keys.map(|key| vectors.row(key)).collect();
-        let forest = unpoisoned(self.forest.lock()).clone().filter(|_| rows.len() > SCAN_LIMIT);
-        let proposed = forest.and_then(|(forest, indexed)| {
-            let near = forest.nearest(query, FROM_TREES, &rows.iter().flatten().copied().collect()).ok()?;
-            Some((RoaringBitmap::from_iter(near), indexed as u32))
+        let forest = unpoisoned(self.forest.lock()).clone().filter(|_| keys.len() > SCAN_LIMIT);
+        let proposed: Option<FxHashSet<Id>> = forest.and_then(|(forest, indexed)| {
+            // Filtering costs more than it saves when most rows pass.
+            let among = (keys.len() < indexed / 2).then(|| keys.clone().filter_map(|key| vectors.row(key)).collect());
+            let near = forest.nearest(query, FROM_TREES, among.as_ref()).ok()?.into_iter().map(|row| row as usize);
+            Some(near.chain(indexed..vectors.keys.len()).filter_map(|row| vectors.keys.get(row).copied()).collect())
         });
-        let scanned = |at, row| {
-            proposed.as_ref().is_none_or(|(near, indexed)| row >= *indexed || near.contains(row) || wanted(at))
-        };
-        let rows = rows.into_iter().enumerate();
-        rows.map(|(at, row)| row.filter(|row| scanned(at, *row)).map(|row| vectors.cosine(&probe, row))).collect()
+        let scanned = |at, key: &Id| proposed.as_ref().is_none_or(|proposed| proposed.contains(key) || wanted(at));
+        let cosine = |(at, key)| Some(vectors.cosine(&probe, vectors.row(Some(key).filter(|key| scanned(at, key))?)?));
+        keys.enumerate().map(cosine).collect()
     }
 
     /// The nearest keys by the trees alone, for measuring their recall.
     pub fn nearest_by_trees(&self, query: &[f32], count: usize) -> Result<Vec<Id>> {
         let (_building, vectors) = (unpoisoned(self.indexed.lock()), unpoisoned(self.vectors.read()));
-        let rows = self.open_forest()?.nearest(query, count, &(0..vectors.keys.len() as u32).collect())?;
+        let rows = self.open_forest()?.nearest(query, count, None)?;
         Ok(rows.into_iter().map(|row| vectors.keys[row as usize]).collect())
     }
 

@@ -25,12 +25,13 @@ pub fn due(
         .filter_map(|notice| Some((notice, &fold.get(notice.memory)?.memory)))
         .filter(|(_, memory)| reach.covers(memory));
     let (mut told, mut lines, mut learnt) = (Vec::new(), Vec::new(), Vec::new());
+    let mut unnamed = 0;
     for (notice, memory) in memories {
         let (quoted, id) = (text::line(&memory.text, QUOTED), memory.id.short());
         let successor =
             memory.superseded_by.and_then(|id| fold.get(id)).map(|newer| text::line(&newer.memory.text, QUOTED));
         match (notice.retired, memory.state, successor) {
-            (true, ..) if lines.len() == RETIREMENTS_AT_ONCE => continue,
+            (true, State::Superseded | State::Forgotten, _) if lines.len() == RETIREMENTS_AT_ONCE => unnamed += 1,
             (true, State::Superseded, Some(newer)) => {
                 lines.push(format!("“{newer}” replaces “{quoted}” (retold undo {id})"))
             }
@@ -42,6 +43,7 @@ pub fn due(
         }
         told.push(notice.event);
     }
+    lines.extend((unnamed > 0).then(|| format!("retired {unnamed} more (retold list --all, retold undo ID)")));
     lines.extend(learnt.first().map(|first| match learnt.len() - 1 {
         0 => format!("remembered “{first}”"),
         more => format!("remembered “{first}” and {more} more"),

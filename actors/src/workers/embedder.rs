@@ -9,7 +9,7 @@ use super::{Lane, Next, Worker};
 use crate::{
     Error, Result,
     embedding::{Embedding, Purpose, Spec},
-    shared::Shared,
+    shared::{Shared, blocking},
 };
 
 const TEXTS_PER_STEP: usize = 32;
@@ -58,7 +58,7 @@ impl Embedder {
             };
             (self.probed, self.full_at) = (poke, None);
             let warm = shared.clone();
-            crate::shared::blocking(move || _ = warm.store.views().keywords()).await;
+            blocking(move || _ = warm.store.views().keywords()).await;
         }
         let Some(target) = self.target.clone() else {
             shared.spaces.serve(&shared.store.layout, None)?;

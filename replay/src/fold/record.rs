@@ -18,7 +18,7 @@ pub struct Step {
     scope: Scope,
     project: Option<Id>,
     session: Option<Arc<str>>,
-    author: Option<String>,
+    pub(crate) author: Option<String>,
 }
 
 impl Step {

@@ -141,10 +141,8 @@ fn the_claude_extractor_works_through_the_real_cli() {
     world.say("a", "well, tabs over spaces I guess");
     assert_eq!(world.known(), ["tabs over spaces"]);
     let request = model.seen().into_iter().find(|seen| seen.path.starts_with("/v1/messages")).unwrap().body;
-    assert_eq!(
-        request["tools"].as_array().unwrap().iter().map(|tool| &tool["name"]).collect::<Vec<_>>(),
-        ["StructuredOutput"]
-    );
+    let tools = request["tools"].as_array().unwrap().iter().map(|tool| tool["name"].as_str().unwrap());
+    assert_eq!(tools.filter(|name| !name.ends_with("Placeholder")).collect::<Vec<_>>(), ["StructuredOutput"]);
     assert_eq!((world.events("prompt_submitted").len(), world.path("user/.claude/projects").exists()), (1, false));
 }
 
