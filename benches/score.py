@@ -13,7 +13,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 Json = dict[str, Any]
 Result = tuple[dict[str, float], list[Json]]
@@ -39,7 +39,7 @@ class Store:
             "CLAUDE_CONFIG_DIR": str(self.root / "user/.claude"),
         }
 
-    def __enter__(self) -> Store:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -55,7 +55,8 @@ class Store:
         cwd = self.folder(project)
         env = {**self.env, "CLAUDE_PROJECT_DIR": str(cwd)} if args[0] == "hook" else self.env
         done = subprocess.run(
-            [self.binary, *args], cwd=cwd, env=env, input=stdin, capture_output=True, encoding="utf-8", timeout=1800
+            [self.binary, *args], cwd=cwd, env=env, input=stdin, capture_output=True, encoding="utf-8",
+            timeout=1800, check=False,
         )
         if check and done.returncode:
             sys.exit(f"retold {args[0]} exited with {done.returncode}: {' '.join(done.stderr.split())}")

@@ -53,9 +53,16 @@ fn topic_file(name: &str, memory: &Memory) -> String {
         _ => "project",
     };
     let paths = if memory.paths.is_empty() { String::new() } else { format!("paths: {}\n", json!(memory.paths)) };
+    let role = if !memory.is_trusted() {
+        "untrusted"
+    } else if memory.pinned {
+        "pinned"
+    } else {
+        "ordinary"
+    };
     let metadata = format!(
-        "  type: {kind}\n  modified: {}\n  retold_id: {}\n  retold_kind: {}",
-        memory.created_at, memory.id, memory.kind
+        "  type: {kind}\n  modified: {}\n  retold_id: {}\n  retold_kind: {}\n  retold_tier: {}\n  retold_role: {role}",
+        memory.created_at, memory.id, memory.kind, memory.tier
     );
     format!(
         "---\nname: {name}\ndescription: {}\n{paths}metadata:\n{metadata}\n---\n\n{}\n",

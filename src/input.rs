@@ -28,7 +28,7 @@ pub fn all_text(bytes: impl Read, limit: usize) -> Result<String> {
     let mut text = Vec::new();
     decoded(bytes).take(limit as u64 + 1).read_to_end(&mut text)?;
     ensure!(text.len() <= limit, "it is over the limit of {limit} bytes");
-    Ok(String::from_utf8(text).ok().context("it is not UTF-8 text")?.replace("\r\n", "\n"))
+    Ok(String::from_utf8(text).ok().context("it is not UTF-8 text")?.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// Each row of a JSON Lines file that is not blank, with its line number. Only one row is in memory at a time.

@@ -18,8 +18,7 @@ fn main() -> ExitCode {
     // Before any argument parser: the hook must be quick, and a usage error's exit code would block the prompt.
     let mut arguments = std::env::args_os().skip(1);
     if arguments.next().is_some_and(|command| command == "hook") && arguments.all(|flag| flag != "--help") {
-        claude::hook::run();
-        return ExitCode::SUCCESS;
+        return claude::hook::run();
     }
     cli::run().unwrap_or_else(|error| {
         eprintln!("retold: {error:#}");

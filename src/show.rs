@@ -196,6 +196,7 @@ pub fn brief_status(status: &Status) -> Vec<(&'static str, String)> {
         (status.rules_left_out > 0)
             .then(|| ("Budget", format!("{left_out} not fit inject_max_tokens at the start of a conversation"))),
     );
+    lines.extend(status.is_paused.then(|| ("Capture", "off here; `retold project resume` ends a pause".into())));
     lines.extend(status.faults.iter().map(|fault| ("Fault", fault.clone())));
     lines
 }

@@ -109,12 +109,9 @@ impl Home {
         }
     }
 
-    /// A path from the settings: `~/` is the user's home, and a relative one starts beside `config.toml`.
+    /// A path from the settings. A relative one starts beside `config.toml`.
     pub fn resolve(&self, path: &str) -> PathBuf {
-        match path.strip_prefix("~/").zip(env::home_dir()) {
-            Some((rest, home)) => home.join(rest),
-            None => self.config.parent().unwrap_or(&self.folder).join(path),
-        }
+        self.config.parent().unwrap_or(&self.folder).join(expand(path))
     }
 
     pub(crate) fn read_secret(&self, file: Option<&str>) -> Result<Option<String>> {
@@ -155,4 +152,9 @@ impl Home {
 /// Made absolute, since the daemon does not share the caller's working directory.
 pub fn path_variable(name: &str) -> Option<PathBuf> {
     path::absolute(env::var_os(name)?).ok()
+}
+
+/// With a leading `~/` as the user's home.
+pub fn expand(path: &str) -> PathBuf {
+    path.strip_prefix("~/").zip(env::home_dir()).map_or_else(|| path.into(), |(rest, home)| home.join(rest))
 }

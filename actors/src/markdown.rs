@@ -1,10 +1,14 @@
 //! Cuts a Markdown document into passages that can be read alone.
 
-use pulldown_cmark::{Event, Options, Parser, Tag};
+use std::collections::BTreeMap;
+
+use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag};
+
+use crate::classify::cues::pattern;
 
 #[derive(Debug, PartialEq)]
 pub struct Passage {
-    /// The nearest heading below the title.
+    /// The headings above it, without the title.
     pub heading: Option<String>,
     pub text: String,
 }
@@ -12,7 +16,7 @@ pub struct Passage {
 /// Each paragraph and top-level list item is a passage. One that ends in a colon takes in what it introduces.
 pub fn passages(document: &str) -> Vec<Passage> {
     const LONGEST_JOINED: usize = 700;
-    let (mut passages, mut heading, mut depth, mut joining) = (Vec::<Passage>::new(), None, 0, false);
+    let (mut passages, mut headings, mut depth, mut joining) = (Vec::<Passage>::new(), BTreeMap::new(), 0, false);
     let options = Options::ENABLE_TABLES | Options::ENABLE_YAML_STYLE_METADATA_BLOCKS;
     for (event, range) in Parser::new_ext(document, options).into_offset_iter() {
         let source = document[range].trim();
@@ -31,14 +35,15 @@ pub fn passages(document: &str) -> Vec<Passage> {
                     _ if depth > 1 => continue,
                     Tag::Heading { level, .. } => {
                         let title = source.lines().next().unwrap_or_default().trim_matches(['#', ' ']);
-                        (heading, joining) = ((level as usize > 1).then(|| title.to_owned()), false);
+                        headings.split_off(&level);
+                        headings.extend((level > HeadingLevel::H1).then(|| (level, unwrapped(title))));
+                        joining = false;
                         continue;
                     }
                     Tag::Item => unwrapped(source.split_once(char::is_whitespace).map_or("", |(_, item)| item)),
                     Tag::Paragraph | Tag::BlockQuote(_) => unwrapped(source.trim_start_matches('>')),
-                    Tag::CodeBlock(_) | Tag::Table(_) => {
-                        source.lines().map(squeezed).filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n")
-                    }
+                    Tag::CodeBlock(_) => source.into(),
+                    Tag::Table(_) => source.lines().map(squeezed).collect::<Vec<_>>().join("\n"),
                     _ => continue,
                 }
             }
@@ -51,7 +56,10 @@ pub fn passages(document: &str) -> Vec<Passage> {
         let introduces = text.trim_end_matches('*').ends_with([':', '：']);
         match passages.last_mut().filter(|_| joining) {
             Some(lead) => lead.text = format!("{}\n{text}", lead.text),
-            None => passages.push(Passage { heading: heading.clone(), text }),
+            None => passages.push(Passage {
+                heading: headings.values().cloned().reduce(|above, own| format!("{above} › {own}")),
+                text,
+            }),
         }
         joining = introduces;
     }
@@ -62,7 +70,8 @@ pub fn passages(document: &str) -> Vec<Passage> {
 }
 
 fn unwrapped(text: &str) -> String {
-    squeezed(&text.replace("\n>", " ").replace("**", ""))
+    pattern!(CODE_OR_BOLD = r"(`[^`]*`)|(^|[\s(])\*\*([^\s*/][^*]*)\*\*");
+    CODE_OR_BOLD.replace_all(&squeezed(&text.replace("\n>", " ")), "$1$2$3").into()
 }
 
 fn squeezed(text: &str) -> String {
@@ -75,9 +84,17 @@ mod tests {
 
     #[test]
     fn items_stand_alone_unless_introduced() {
-        let document = "---\na: b\n---\n# Title\nIntro\nwraps.\n## Style\n- **One**\n  - nested\n- Two\n\nRun:\n```\nmake\n```\n<!-- no -->\n";
+        let document = "---\na: b\n---\n# Title\nIntro\nwraps.\n## Style\n- **One**\n  - nested\n- Two `**a**` **/*.css\n### Deep\nRun:\n```\n  make\n```\n<!-- no -->\n";
         let found: Vec<_> =
             passages(document).into_iter().map(|p| format!("{}|{}", p.heading.unwrap_or_default(), p.text)).collect();
-        assert_eq!(found, ["|Intro wraps.", "Style|One - nested", "Style|Two", "Style|Run:\n```\nmake\n```"]);
+        assert_eq!(
+            found,
+            [
+                "|Intro wraps.",
+                "Style|One - nested",
+                "Style|Two `**a**` **/*.css",
+                "Style › Deep|Run:\n```\n  make\n```"
+            ]
+        );
     }
 }

@@ -78,7 +78,13 @@ impl Recall {
         recency_weight: f64,
         limit: usize,
     ) -> Vec<Ranked<'a>> {
-        judged(views, candidates, &Ask { in_context: true, limit, ..self.ask(recency_weight) })
+        let mut found = judged(views, candidates, &Ask { in_context: true, limit, ..self.ask(recency_weight) });
+        // Every memory has some cosine. One with nothing else to show for itself must come near the best.
+        let least = found.iter().filter_map(|hit| hit.explain.meaning).fold(0.0, f32::max) - 0.08;
+        found.retain(|hit| {
+            hit.explain.keywords > 0.0 || hit.explain.meaning > Some(least) || hit.explain.nearby > hit.score * 0.45
+        });
+        found
     }
 
     /// The memories that say something like the text.

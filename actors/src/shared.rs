@@ -41,8 +41,14 @@ pub struct Shared {
     /// Set to end the daemon, with the fault if there is one.
     pub ending: watch::Sender<Option<Result<(), String>>>,
     settings: Mutex<(Option<String>, Arc<Settings>)>,
-    /// The folder last tried, with the poke at which it was, and the model if it loaded.
-    model: tokio::sync::Mutex<Option<(PathBuf, u64, Option<Arc<Model>>)>>,
+    model: tokio::sync::Mutex<Option<Loading>>,
+}
+
+/// The last try at loading the model. One that failed is repeated after a poke.
+struct Loading {
+    folder: PathBuf,
+    poke: u64,
+    model: Option<Arc<Model>>,
 }
 
 impl Shared {
@@ -109,15 +115,15 @@ impl Shared {
             return None;
         };
         let poke = *self.pokes.borrow();
-        if let Some((_, _, model)) =
-            slot.as_ref().filter(|(tried, at, model)| *tried == folder && (model.is_some() || *at == poke))
+        if let Some(last) =
+            slot.as_ref().filter(|last| last.folder == folder && (last.model.is_some() || last.poke == poke))
         {
-            return model.clone();
+            return last.model.clone();
         }
         let from = folder.clone();
         let loaded = blocking(move || model::is_present(&from).then(|| Model::load(&from)).transpose()).await;
         self.health.set_fault("model", loaded.as_ref().err().map(ToString::to_string));
-        slot.insert((folder, poke, loaded.ok().flatten().map(Arc::new))).2.clone()
+        slot.insert(Loading { folder, poke, model: loaded.ok().flatten().map(Arc::new) }).model.clone()
     }
 
     /// Returns the number of new events. They are durable and visible by then.

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use retold_schemas::{Envelope, Id, Kind, Payload};
+use retold_schemas::{Envelope, Id, Kind, Payload, text};
 
 use crate::fold::{Fold, Record};
 
@@ -11,8 +11,9 @@ pub struct Erasure {
     pub memories: HashSet<Id>,
     /// The captures that those memories were taken from.
     sources: HashSet<Id>,
-    /// In lower case.
     phrases: Vec<String>,
+    /// A memory that holds a phrase goes too, even one that arrives during the purge.
+    spares_no_memory: bool,
 }
 
 impl Erasure {
@@ -23,8 +24,15 @@ impl Erasure {
             fold.saying(record.fingerprint).chain([record]).for_each(|copy| erasure.include(copy));
             // A very short text is in everything, and a teammate's must not decide what goes from our captures.
             let own = record.history().iter().filter(|step| step.author.is_none());
-            let texts = own
-                .filter_map(|step| Some(step.payload.texts().first().filter(|text| text.len() >= 8)?.to_lowercase()));
+            let texts = own.filter_map(|step| {
+                Some(comparable(
+                    step.payload
+                        .texts()
+                        .first()
+                        .filter(|text| text.len() >= 8)?
+                        .trim_end_matches(['.', '。', '!', '！']),
+                ))
+            });
             erasure.phrases.extend(texts);
         }
         let quotes = |record: &&Record| {
@@ -39,7 +47,7 @@ impl Erasure {
 
     /// Every memory and capture that holds the phrase, in any letter case.
     pub fn of_text(fold: &Fold, phrase: &str) -> Self {
-        let mut erasure = Self { phrases: vec![phrase.to_lowercase()], ..Self::default() };
+        let mut erasure = Self { phrases: vec![comparable(phrase)], spares_no_memory: true, ..Self::default() };
         erasure.memories =
             fold.existing().filter(|record| erasure.is_in(record)).map(|record| record.memory.id).collect();
         erasure
@@ -55,17 +63,23 @@ impl Erasure {
     }
 
     fn is_quoted(&self, payload: &Payload) -> bool {
-        let holds = |text: String| self.phrases.iter().any(|phrase| text.contains(phrase));
-        payload.texts().into_iter().map(str::to_lowercase).any(holds)
+        let holds = |text: String| self.phrases.iter().any(|phrase| !phrase.is_empty() && text.contains(phrase));
+        payload.texts().into_iter().map(comparable).any(holds)
     }
 
     pub fn hits(&self, event: &Envelope) -> bool {
         event.body.is_some()
             && match event.subject {
-                Some(subject) => self.memories.contains(&subject) && event.kind != "memory_purged",
+                Some(subject) if self.memories.contains(&subject) => event.kind != "memory_purged",
+                Some(_) => self.spares_no_memory && event.payload().is_some_and(|payload| self.is_quoted(&payload)),
                 None => {
                     self.sources.contains(&event.id) || event.payload().is_some_and(|payload| self.is_quoted(&payload))
                 }
             }
     }
+}
+
+/// Without letter case or line breaks, which differ between a text and its quotations.
+fn comparable(text: &str) -> String {
+    text::line(text, usize::MAX).to_lowercase()
 }

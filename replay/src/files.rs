@@ -2,9 +2,9 @@
 
 use std::{
     fs::{self, File},
-    io::{self, BufWriter, ErrorKind, Write},
+    io::{self, BufWriter, ErrorKind, Read, Write},
     os::unix::fs::{DirBuilderExt, MetadataExt},
-    path::Path,
+    path::{Path, PathBuf},
     time::UNIX_EPOCH,
 };
 
@@ -34,6 +34,15 @@ pub fn read(path: &Path) -> Result<Option<String>> {
     }
 }
 
+/// Reads a large file piece by piece.
+pub fn stream(path: &Path, mut take: impl FnMut(&[u8])) -> Result<()> {
+    let (mut file, mut piece) = (File::open(path).at(path)?, vec![0; 1 << 18]);
+    while let length @ 1.. = file.read(&mut piece).at(path)? {
+        take(&piece[..length]);
+    }
+    Ok(())
+}
+
 /// Removes a file or a folder, if it is there.
 pub fn remove(path: &Path) -> Result<()> {
     match if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
@@ -43,7 +52,7 @@ pub fn remove(path: &Path) -> Result<()> {
 }
 
 /// The entries of a folder, sorted by name; none if it cannot be read.
-pub fn entries(folder: &Path) -> Vec<std::path::PathBuf> {
+pub fn entries(folder: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     paths.sort();
     paths

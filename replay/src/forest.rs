@@ -1,8 +1,6 @@
 //! The arroy index over a space's vectors. Its items are their row numbers.
 
 use std::{
-    fs::File,
-    io::{BufRead, BufReader},
     num::NonZeroUsize,
     path::{Path, PathBuf},
 };
@@ -13,10 +11,7 @@ use rand::{SeedableRng, rngs::StdRng};
 use retold_schemas::Id;
 use roaring::RoaringBitmap;
 
-use crate::{
-    Result, failpoint,
-    files::{self, At},
-};
+use crate::{Result, failpoint, files};
 
 const TREES: usize = 16;
 /// Real embeddings need far more than arroy's default; `cargo bench` reports the recall that this gives.
@@ -75,11 +70,6 @@ impl Forest {
 fn seal(folder: &Path, keys: &[Id]) -> Result<String> {
     let (path, mut checksum) = (folder.join("data.mdb"), crc32fast::Hasher::new());
     keys.iter().for_each(|key| checksum.update(&key.0));
-    let mut file = BufReader::with_capacity(1 << 18, File::open(&path).at(&path)?);
-    while let chunk @ [_, ..] = file.fill_buf().at(&path)? {
-        checksum.update(chunk);
-        let length = chunk.len();
-        file.consume(length);
-    }
+    files::stream(&path, |piece| checksum.update(piece))?;
     Ok(format!("{} {:08x}", keys.len(), checksum.finalize()))
 }

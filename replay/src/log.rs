@@ -6,7 +6,7 @@ use std::{
 };
 
 use fjall::{Database, Keyspace, KeyspaceCreateOptions, PersistMode, config::PartitioningPolicy};
-use retold_schemas::{Envelope, Hlc, Id, Position, Stream, decode, encode};
+use retold_schemas::{Draft, Envelope, Hlc, Id, Payload, Position, Stream, decode, encode};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
@@ -103,6 +103,16 @@ impl Log {
 
     pub fn contains(&self, id: Id) -> Result<bool> {
         Ok(self.positions.contains_key(id.0)?)
+    }
+
+    /// A memory that was being extracted while its prompt was purged must not land afterwards.
+    pub(crate) fn has_erased_the_source_of(&self, draft: &Draft) -> Result<bool> {
+        for cause in draft.causes.iter().filter(|_| matches!(draft.payload, Payload::MemoryAdded(_))) {
+            if self.find(*cause)?.is_some_and(|(_, source)| source.body.is_none()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     pub fn find(&self, id: Id) -> Result<Option<(Position, Envelope)>> {

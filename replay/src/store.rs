@@ -98,7 +98,7 @@ impl Store {
             }
         }
         for draft in commit.drafts {
-            if ids.insert(draft.id) && !log.contains(draft.id)? {
+            if ids.insert(draft.id) && !log.contains(draft.id)? && !log.has_erased_the_source_of(&draft)? {
                 let (seq, hlc) = (ledger.seq(pen.origin, draft.stream) + 1, ledger.hlc.tick(now));
                 enter(&mut ledger, draft.seal(pen.origin, seq, hlc));
             }

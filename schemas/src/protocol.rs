@@ -256,6 +256,7 @@ pub struct Status {
     pub pid: u32,
     pub events: u64,
     pub project: Project,
+    pub is_paused: bool,
     pub user_memories: usize,
     pub spooled: usize,
     pub backlog_seconds: u64,

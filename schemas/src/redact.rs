@@ -18,12 +18,12 @@ const TOKENS: &[(&str, usize)] = &[
 const PASSWORD_WORDS: &[&str] = &["password", "passwd", "passphrase", "pwd", "_pass", "密码", "密碼", "口令"];
 #[rustfmt::skip]
 const KEY_WORDS: &[&str] = &[
-    "secret", "token", "apikey", "api_key", "api-key", "api key", "_key", "accesskey", "access key", "secretkey",
+    "secret", "token", "apikey", "api_key", "api-key", "api key", "_key", "accesskey", "access key", "secretkey", "secret_key_base",
     "secret key", "accountkey", "credential", "credentials", "bearer", "authorization: basic", "密钥", "秘钥", "令牌",
 ];
 const ASSIGNING: &[&str] = &["=>", ":=", "=", ":", "："];
 const SAYING: &[&str] =
-    &["is now ", "is ", "was ", "to ", "就是", "是", "为", "改成了", "改成", "改为", "设为", "设置为", "换成"];
+    &["is now ", "is ", "was ", "就是", "是", "为", "改成了", "改成", "改为", "设为", "设置为", "换成"];
 
 pub fn redact(text: &str) -> String {
     redact_within(text, usize::MAX)
@@ -36,7 +36,10 @@ pub fn redact_within(text: &str, max_bytes: usize) -> String {
     let text = masked(&text, private_keys(&text).collect());
     let text = crate::text::cut(&text, max_bytes);
     let lower = text.to_ascii_lowercase();
-    masked(&text, tokens(&text).chain(url_credentials(&text)).chain(named_values(&text, &lower)).collect())
+    masked(
+        &text,
+        tokens(&text).chain(url_credentials(&text)).chain(logins(&text)).chain(named_values(&text, &lower)).collect(),
+    )
 }
 
 fn masked(text: &str, mut secrets: Vec<Range<usize>>) -> String {
@@ -98,9 +101,24 @@ fn url_credentials(text: &str) -> impl Iterator<Item = Range<usize>> {
         {
             return Some(range_in(text, path));
         }
-        let (user, _) = url.split('/').next()?.rsplit_once('@')?;
+        // A slash in a password ought to be escaped, but is not always. After a port, it begins the path.
+        let authority = url.split('/').next()?;
+        let is_cut_short = !authority.contains('@')
+            && authority.split_once(':').is_some_and(|(_, port)| !port.bytes().all(|byte| byte.is_ascii_digit()));
+        let (user, _) = if is_cut_short { url.split_once('@') } else { authority.rsplit_once('@') }?;
         let secret = user.split_once(':').map_or((user.len() >= 20).then_some(user), |(_, password)| Some(password))?;
         (!is_placeholder(secret)).then(|| range_in(text, secret))
+    })
+}
+
+/// "admin@example.com / Winter2026!"
+fn logins(text: &str) -> impl Iterator<Item = Range<usize>> {
+    text.match_indices(" / ").filter_map(|(at, _)| {
+        let name =
+            text[text.ceil_char_boundary(at.saturating_sub(80))..at].rsplit(|c: char| !c.is_ascii_graphic()).next()?;
+        let word = window(&text[at + 3..]).split(|c: char| !c.is_ascii_graphic() || c == ',').next()?;
+        let is_login = (name.contains('@') && !word.contains('.')) || ["admin", "root"].contains(&name);
+        (is_login && word.len() >= 6 && word.contains(|c: char| c.is_ascii_digit())).then(|| range_in(text, word))
     })
 }
 
@@ -110,9 +128,13 @@ fn named_values<'a>(text: &'a str, lower: &'a str) -> impl Iterator<Item = Range
     words.flat_map(move |(word, is_password)| {
         lower.match_indices(word).filter_map(move |(at, _)| {
             let after = window(&text[at + word.len()..]);
-            let (value, assigned) = value_after(after)?;
+            let before = &lower[lower.ceil_char_boundary(at.saturating_sub(32))..at];
+            let (value, assigned) = value_after(after, ["set ", "chang"].iter().any(|verb| before.contains(verb)))?;
             let mixed = value.bytes().any(|byte| byte.is_ascii_digit() || b"!@#%^&+".contains(&byte));
+            let is_a_column =
+                *word == "_key" && value.contains('_') && !value.bytes().any(|byte| byte.is_ascii_uppercase());
             let secret = match is_password {
+                false if is_a_column => false,
                 true => value.len() >= 4 && (assigned || mixed),
                 false => {
                     (value.len() >= 12 && mixed) || (assigned && value.len() >= 8 && (mixed || !word.ends_with("_key")))
@@ -124,38 +146,48 @@ fn named_values<'a>(text: &'a str, lower: &'a str) -> impl Iterator<Item = Range
 }
 
 /// The value that a name is given, and whether it is plainly a literal: quoted, or set with a bare `=`.
-fn value_after(after: &str) -> Option<(&str, bool)> {
-    let named = after.strip_prefix(['"', '\'', '`']).unwrap_or(after).trim_start_matches(' ');
-    // "the password for the staging box is …"
+fn value_after(after: &str, is_being_set: bool) -> Option<(&str, bool)> {
+    const QUOTES: [char; 3] = ['"', '\'', '`'];
+    const BLANKS: [char; 2] = [' ', '\t'];
+    if let Some((content, _)) = after.strip_prefix('>').and_then(|element| element.split_once("</")) {
+        return Some((content, true));
+    }
+    let named = after.trim_start_matches('\\').strip_prefix(QUOTES).unwrap_or(after).trim_start_matches(BLANKS);
+    // "the password for the staging box is …", and `password: string = …`
     let subject = ["for ", "of ", "on "].iter().any(|word| named.starts_with(word));
     let named = named.find(" is ").filter(|at| subject && *at < 60).map_or(named, |at| &named[at + 1..]);
-    let link = ASSIGNING.iter().chain(SAYING).find(|link| named.starts_with(**link));
+    let annotated = named.strip_prefix(": ").and_then(|rest| rest.split_once(' ')).map(|(_, rest)| rest);
+    let named = annotated.filter(|rest| rest.starts_with("= ")).unwrap_or(named);
+    let link =
+        ASSIGNING.iter().chain(SAYING).chain(is_being_set.then_some(&"to ")).find(|link| named.starts_with(**link));
     if link.is_none() && after.starts_with(|c: char| c != ' ' && !c.is_ascii_digit()) {
         return None;
     }
-    let rest = named[link.map_or(0, |link| link.len())..].trim_start_matches([' ', ':', '：']);
-    if let Some(quoted) = rest.strip_prefix(['"', '\'', '`', '“', '「']) {
-        return Some((quoted.split(['"', '\'', '`', '”', '」', '\n']).next()?, link.is_some()));
+    let rest = named[link.map_or(0, |link| link.len())..].trim_start_matches([' ', '\t', ':', '：']);
+    if let Some(quoted) = rest.trim_start_matches('\\').strip_prefix(['"', '\'', '`', '“', '「']) {
+        return Some((quoted.split(['"', '\'', '`', '”', '」', '\n']).next()?.trim_end_matches('\\'), link.is_some()));
     }
-    let word = rest.split(|c: char| !c.is_ascii_graphic() || matches!(c, '"' | '\'' | '`' | ',' | ';')).next()?;
-    let word = word.trim_end_matches(['.', ')', '}']);
+    let word = rest.split(|c: char| !c.is_ascii_graphic() || QUOTES.contains(&c) || c == ';').next()?;
+    let word = word.trim_end_matches(['.', ',', ')', '}']);
     let closes_the_line =
         rest[word.len()..].trim_start_matches('.').lines().next().is_none_or(|more| more.trim().is_empty());
-    let stated = link.is_some() && closes_the_line && word.len() >= 6 && !word.ends_with("ed");
-    Some((word, after.starts_with('=') || stated))
+    let is_adjective = word.ends_with("ed") || (word.contains('-') && link.is_some_and(|link| SAYING.contains(link)));
+    Some((word, after.starts_with('=') || (link.is_some() && closes_the_line && word.len() >= 6 && !is_adjective)))
 }
 
 /// Variables, code, paths and ordinary words, which say where a secret is without giving it away.
 fn is_placeholder(value: &str) -> bool {
     #[rustfmt::skip]
     const WORDS: &[&str] = &[
-        "string", "optional", "incorrect", "invalid", "missing", "different", "unknown", "mandatory", "undefined", "secret",
+        "optional", "incorrect", "invalid", "missing", "different", "unknown", "mandatory", "undefined", "secret", "string",
         "password", "true", "false", "null", "none", "bcrypt", "argon2", "argon2id", "scrypt", "sha256", "base64",
     ];
+    let has = |test: fn(&u8) -> bool| value.as_bytes().iter().any(test);
+    let looks_random = has(u8::is_ascii_digit) && has(u8::is_ascii_uppercase) && has(u8::is_ascii_lowercase);
     value.is_empty()
-        || value.starts_with(['$', '<', '{', '[', '/', '~', '*', '='])
+        || (value.starts_with(['$', '<', '{', '[', '/', '~', '*', '=']) && !looks_random)
         || ["://", "env.", "environ", "()"].iter().any(|code| value.contains(code))
-        || value.ends_with('(')
+        || ["(", "String", "Str"].iter().any(|code| value.ends_with(code))
         || WORDS.iter().any(|word| value.eq_ignore_ascii_case(word))
         || (value.contains('_') && value.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_'))
 }
@@ -191,6 +223,13 @@ mod tests {
             ("the password for the staging box is Tr0ub4dor, ok", "the password for the staging box is [redacted], ok"),
             ("My password is swordfish.", "My password is [redacted]."),
             ("数据库密码是Abc12345，别外传", "数据库密码是[redacted]，别外传"),
+            ("log in with a@example.com / Winter26!x now", "log in with a@example.com / [redacted] now"),
+            ("DB_PASSWORD=$uperS3cret,99", "DB_PASSWORD=[redacted]"),
+            ("postgres://app:ab/Cd9@db/shop", "postgres://app:[redacted]@db/shop"),
+            (r#"{\"password\":\"Hunter22\"}"#, r#"{\"password\":\"[redacted]\"}"#),
+            ("<password>Hunter22</password>", "<password>[redacted]</password>"),
+            ("const password: string = 'hunter22'", "const password: string = '[redacted]'"),
+            ("reset the password to swordfish", "reset the password to [redacted]"),
             ("密码：888888", "密码：[redacted]"),
             ("a <PRIVATE>x <private>y</private> z</private>b <private>open", "a b "),
             ("k -----BEGIN RSA PRIVATE KEY-----\nMIIE\n-----END RSA PRIVATE KEY----- z", "k [redacted] z"),
@@ -212,6 +251,9 @@ mod tests {
             "密码用 bcrypt 存，密码长度至少 12 位",
             "primary_key=order_id and the token expires after 3600 seconds",
             "-----BEGIN CERTIFICATE-----",
+            "Never log the password to stdout.",
+            "the password is case-sensitive.",
+            "sort_key=created_at_2024 and password: SecretString",
         ] {
             assert_eq!(redact(text), text);
         }

@@ -5,6 +5,7 @@ use std::{
     fs,
     io::{self, Read, Write},
     path::{Path, PathBuf},
+    process::ExitCode,
     sync::mpsc,
     thread,
     time::{Duration, Instant},
@@ -28,12 +29,13 @@ use crate::{client::Client, input};
 const PATIENCE: Duration = Duration::from_millis(300);
 const COLD_PATIENCE: Duration = Duration::from_secs(2);
 
-pub fn run() {
+pub fn run() -> ExitCode {
     std::panic::set_hook(Box::new(|_| {}));
     console::set_colors_enabled(false);
     if let Ok(Err(error)) = std::panic::catch_unwind(answer) {
         writeln!(io::stderr(), "retold: {error:#}").ok();
     }
+    ExitCode::SUCCESS
 }
 
 fn answer() -> Result<()> {

@@ -1,11 +1,8 @@
 //! The instruction and memory files that Claude Code keeps, and which of them it loads by itself.
 
-use std::{
-    env,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
-use retold_actors::files;
+use retold_actors::{files, home::expand};
 use retold_schemas::{Scope, protocol::Client};
 
 use crate::input;
@@ -65,10 +62,7 @@ fn follow_imports(file: &Path, scope: Scope, hops: usize, found: &mut Vec<(PathB
     let outside_code = text.split("```").step_by(2).flat_map(|part| part.split('`').step_by(2));
     let named = outside_code.flat_map(str::split_whitespace).filter_map(|word| word.strip_prefix('@'));
     for name in named.map(|name| name.trim_end_matches(['.', ',', ';', ')', '。', '，'])).filter(|_| hops > 0) {
-        let path = name
-            .strip_prefix("~/")
-            .zip(env::home_dir())
-            .map_or_else(|| file.with_file_name(name), |(rest, home)| home.join(rest));
+        let path = file.with_file_name(expand(name));
         if is_markdown(&path)
             || path.ends_with("README")
             || path.extension().is_some_and(|extension| extension == "txt")
@@ -100,9 +94,7 @@ pub fn auto_memory(config_folder: &Path, root: &Path) -> Option<PathBuf> {
         .ok()
         .and_then(|text| input::json(&text).ok());
     if let Some(moved) = settings.as_ref().and_then(|settings| settings["autoMemoryDirectory"].as_str()) {
-        return Some(
-            moved.strip_prefix("~/").zip(env::home_dir()).map_or_else(|| moved.into(), |(rest, home)| home.join(rest)),
-        );
+        return Some(expand(moved));
     }
     let units = root
         .to_str()?

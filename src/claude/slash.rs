@@ -12,7 +12,8 @@ use retold_schemas::{
 use super::registration;
 use crate::{client::Client, forget, show};
 
-const USAGE: &str = "/mem status | search QUERY | remember TEXT | forget ID or QUERY | why ID | undo [ID] | clear";
+const USAGE: &str =
+    "/mem status | list | search QUERY | remember TEXT | forget ID or QUERY | why ID | undo [ID] | clear";
 const PREVIEWED: usize = 15;
 
 /// What follows `/mem`, unless the user has a command of their own by that name.
@@ -37,7 +38,7 @@ fn run(client: &Client, session: &Arc<str>, words: &str) -> Result<String> {
             })?;
             format!("{}\n\n{USAGE}", show::fields(&show::brief_status(&status)))
         }
-        ("search", query) => {
+        ("search", query) if !query.is_empty() => {
             let hits: Vec<Hit> =
                 client.call(Request::Search(Query { text: query.into(), limit: 8, ..Query::default() }))?;
             let found: Vec<_> = hits.into_iter().map(|hit| hit.memory).collect();
@@ -52,10 +53,20 @@ fn run(client: &Client, session: &Arc<str>, words: &str) -> Result<String> {
                 ..Remember::default()
             }))?)
         }
+        ("list", _) => {
+            let memories = client.list(false, false)?;
+            format!(
+                "{}, newest first:\n{}",
+                text::memories(memories.len()),
+                show::memories(&memories[..memories.len().min(PREVIEWED)])
+            )
+        }
+        ("search" | "why" | "forget", "") => USAGE.into(),
         ("why", id) => show::story(&client.call(Request::Show { id: id.into() })?),
-        ("undo", id) => show::memories(
-            &client.call::<Vec<Memory>>(Request::Undo { id: Some(id.into()).filter(|_| !id.is_empty()) })?,
-        ),
+        ("undo", id) => {
+            let changed: Vec<Memory> = client.call(Request::Undo { id: Some(id.into()).filter(|_| !id.is_empty()) })?;
+            format!("Undone. Now:\n{}", show::memories(&changed[..changed.len().min(PREVIEWED)]))
+        }
         ("forget", _) => {
             let found = forget::matching(client, target)?;
             forget_if(

@@ -6,7 +6,7 @@ use clap::{
     Args, Parser, Subcommand, ValueEnum,
     builder::{PossibleValuesParser, TypedValueParser},
 };
-use retold_actors::clock;
+use retold_actors::{clock, home::expand};
 use retold_schemas::{Kind, Payload, Scope, Time, VariantNames};
 
 /// Long-term memory for Claude Code: say it once, and it comes back when it matters.
@@ -419,6 +419,5 @@ fn end_of(text: &str) -> Result<Time, String> {
 
 fn mapping(text: &str) -> Result<(String, PathBuf), String> {
     let (name, folder) = text.split_once('=').ok_or("write it as NAME=DIR")?;
-    let expanded = folder.strip_prefix("~/").zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
-    Ok((name.into(), expanded.unwrap_or_else(|| folder.into())))
+    Ok((name.into(), expand(folder)))
 }

@@ -99,11 +99,12 @@ pub fn run() -> Result<ExitCode> {
         Stop => cli.client.stop().and_then(|was| {
             cli.report(&json!({"was_running": was}), || if was { "Stopped." } else { "It was not running." }.into())
         }),
-        Hook => Ok(claude::hook::run()),
+        Hook => return Ok(claude::hook::run()),
         Mcp { .. } => mcp::serve(cli.client),
         Statusline => claude::statusline::line(&cli.client).map(|line| println!("{line}")),
         Completions { shell } => {
-            Ok(clap_complete::generate(shell, &mut Arguments::command(), "retold", &mut std::io::stdout()))
+            clap_complete::generate(shell, &mut Arguments::command(), "retold", &mut std::io::stdout());
+            Ok(())
         }
     }?;
     Ok(ExitCode::SUCCESS)

@@ -72,7 +72,7 @@ impl Cli {
         let hit = purge(false)?;
         let ids: Vec<_> = hit.memories.iter().map(|memory| memory.id).collect();
         self.report(&json!({"memories": ids, "events": hit.events, "note": OUT_OF_REACH}), || {
-            format!("Erased {}.\n{OUT_OF_REACH}", extent(&hit))
+            format!("Erased {}, and replaced retold's own backups.\n{OUT_OF_REACH}", extent(&hit))
         })
     }
 

@@ -129,7 +129,7 @@ fn each_row(database: &Connection, table: &str, columns: &str, mut take: impl Fn
         return Ok(());
     }
     let mut query = database.prepare(&format!("select {columns} from {table}"))?;
-    let names: Vec<String> = query.column_names().into_iter().map(str::to_lowercase).collect();
+    let names: Vec<String> = query.column_names().map(str::to_lowercase).collect();
     let mut rows = query.query([])?;
     while let Some(row) = rows.next()? {
         let value = |column| match row.get_ref(column).ok()? {
@@ -152,7 +152,7 @@ fn observation(row: &Row) -> Memory {
     let is_manual = any(row, &["memory_session_id", "sdk_session_id"]).is_some_and(|id| id.starts_with("manual-"));
     let facts: Vec<String> =
         any(row, &["facts"]).and_then(|facts| serde_json::from_str(facts).ok()).unwrap_or_default();
-    let body = any(row, &["narrative", "text", "subtitle"]);
+    let (subtitle, body) = (any(row, &["subtitle"]).filter(|_| !is_manual), any(row, &["narrative", "text"]));
     let title =
         any(row, &["title"]).filter(|title| body.is_none_or(|body| !body.starts_with(title.trim_end_matches('.'))));
     let (kind, tier) = match any(row, &["type"]).unwrap_or_default() {
@@ -160,7 +160,7 @@ fn observation(row: &Row) -> Memory {
         "bugfix" | "feature" | "refactor" | "change" if !is_manual => (Kind::Episode, Tier::Temporary),
         _ => (Kind::Fact, Tier::Permanent),
     };
-    let text = prose(title.into_iter().chain(body).map(String::from).chain(facts));
+    let text = prose(title.into_iter().chain(subtitle).chain(body).map(String::from).chain(facts));
     Memory {
         text: text.into(),
         kind,

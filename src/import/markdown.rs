@@ -132,7 +132,10 @@ fn memories(document: &str, base: Memory) -> Vec<Memory> {
         session: matter.text("originsessionid").map(Into::into),
         ..base
     };
-    let topic = match matter.text("type").map(|kind| kind.to_lowercase()).as_deref() {
+    // Other documents have a `type` too.
+    let is_auto_memory =
+        base.source == Source::Instructions || ["name", "description"].iter().any(|key| matter.text(key).is_some());
+    let topic = match matter.text("type").filter(|_| is_auto_memory).map(|kind| kind.to_lowercase()).as_deref() {
         Some("user") => Some((Kind::Preference, Scope::User)),
         Some("feedback") => Some((Kind::Correction, base.scope)),
         Some("reference") => Some((Kind::Reference, base.scope)),
@@ -142,8 +145,14 @@ fn memories(document: &str, base: Memory) -> Vec<Memory> {
     let exported_kind = matter.text("retold_kind").and_then(|kind| kind.parse().ok());
     let base = topic.map_or(base.clone(), |(kind, scope)| Memory {
         kind: exported_kind.unwrap_or(kind),
+        tier: matter.text("retold_tier").and_then(|tier| tier.parse().ok()).unwrap_or_default(),
+        source: if matter.text("retold_role").is_some_and(|role| role == "untrusted") {
+            Source::File
+        } else {
+            Source::Instructions
+        },
+        pinned: matter.text("retold_role").is_some_and(|role| role == "pinned"),
         scope,
-        source: Source::Instructions,
         ..base
     });
     if topic.is_some() && body.len() < limits::MEMORY_TEXT - limits::LABEL {
@@ -156,21 +165,20 @@ fn memories(document: &str, base: Memory) -> Vec<Memory> {
     }
     let passages = passages(body).into_iter().filter(|passage| !only_points_elsewhere(&passage.text));
     let memory = |retold_actors::markdown::Passage { heading, text }| {
+        let text = heading.map_or(text.clone(), |heading| format!("{heading}: {text}"));
         let kind = if topic.is_some() { base.kind } else { cues::kind(&text) };
-        Memory {
-            kind,
-            text: heading.map_or(text.clone(), |heading| format!("{heading}: {text}")).into(),
-            ..base.clone()
-        }
+        Memory { kind, text: text.into(), ..base.clone() }
     };
     passages.map(memory).collect()
 }
 
-/// A line of an index, a badge, or an import.
+/// A line of an index, a badge, an import, or the opening that `/init` writes.
 fn only_points_elsewhere(text: &str) -> bool {
     let is_link = text.starts_with(['[', '!'])
         && text.split_once(')').is_some_and(|(link, rest)| {
             link.contains("](") && (link.ends_with(".md") || link.contains("![") || rest.is_empty())
         });
-    is_link || text.split_whitespace().all(|word| word.starts_with('@'))
+    is_link
+        || text.starts_with("This file provides guidance to Claude")
+        || text.split_whitespace().all(|word| word.starts_with('@'))
 }

@@ -91,7 +91,7 @@ function details(story, changed) {
   const timeline = (title, lines) =>
     lines.length ? [make("h2", "", title), make("ul", "", ...lines.map(([lead, rest]) => make("li", "", make("span", "faint", `${lead}  `), rest)))] : [];
   return [
-    make("h2", "", `Memory ${story.id.slice(0, 8)}`), text,
+    make("h2", "", "Memory ", make("span", "mono", story.id.slice(0, 8))), text,
     make("div", "bar", kind, button("Save", save, "primary"),
       isActive && button(story.pinned ? "Unpin" : "Pin", () => apply({ Edit: { edit: { pinned: !story.pinned } } }, story.pinned ? "Unpinned." : "Pinned.")),
       isActive && button("Forget", () => apply("Forget", "Forgotten."), "danger"),

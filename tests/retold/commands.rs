@@ -41,6 +41,9 @@ fn edits_keep_their_history_and_the_past_can_be_searched() {
     has(later.run(&["why", &id]), "added decision: The port is 5173");
     has(later.run(&["digest", "--since", "30d"]), "- **decision**: The port is 5280");
     later.run(&["edit", &id, "--scope", "user"]);
+    later.run(&["undo"]);
+    assert!(later.inside("other").known().is_empty());
+    later.run(&["edit", &id, "--scope", "user"]);
     assert_eq!(later.inside("other").known(), ["The port is 5280"]);
     later.run(&["forget", "--yes", "--before", "2099-01-01"]);
     assert_eq!(later.known(), ["The port is 5280"]);

@@ -136,7 +136,7 @@ fn claude_mem_rows_go_to_the_projects_of_their_names() {
     let world = World::keywords_only();
     let database = world.write("claude-mem.db", fs::read(data("claude-mem.db")).unwrap());
     has(String::from_utf8(world.output(&["import", "claude-mem", &database], "").stderr).unwrap(), "weather=FOLDER");
-    has(world.known().join("\n"), "Orders live in Postgres. Postgres was chosen because");
+    has(world.known().join("\n"), "Orders live in Postgres. Chosen over SQLite for concurrent writes. Postgres");
     let weather = world.inside("forecasts");
     world.run(&["import", "claude-mem", &database, "--map", "weather=../forecasts"]);
     has(weather.known().join("\n"), "Temperatures are stored in Celsius");
@@ -152,4 +152,22 @@ fn claude_mem_rows_go_to_the_projects_of_their_names() {
     world.run(&["import", "claude-mem", "../old.db"]);
     assert_eq!(world.json(&["search", "zebra"])[0]["session"], "c1");
     has(world.fails(&["import", "claude-mem", &world.write("text.db", "hello")]), "not a claude-mem database");
+}
+
+#[test]
+fn a_rule_in_two_files_lives_by_each_and_a_forgotten_one_survives_a_new_heading() {
+    let world = World::keywords_only();
+    world.git("init -q");
+    for folder in ["api", "web"] {
+        world.write(&format!("shop/{folder}/CLAUDE.md"), "Never use default exports.");
+    }
+    world.write("shop/CLAUDE.md", "## Rules\n- Never push to main.");
+    world.run(&["import", "memory"]);
+    assert_eq!(world.known().len(), 3);
+    world.run(&["forget", "push to main", "--yes"]);
+    world.write("shop/api/CLAUDE.md", "");
+    world.write("shop/CLAUDE.md", "## House rules\n- Never push to main.");
+    world.run(&["import", "memory"]);
+    assert_eq!(world.known(), ["Never use default exports."]);
+    assert_eq!(world.json(&["list"])[0]["paths"], json!(["web/**"]));
 }

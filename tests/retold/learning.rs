@@ -247,3 +247,29 @@ fn review_shows_doubts_contradictions_and_missing_paths() {
     world.run(&["review", "--keep", concerns[0]["memory"]["id"].as_str().unwrap()]);
     lacks(world.run(&["review"]), "timeout");
 }
+
+#[test]
+fn a_change_retires_nothing_that_is_about_something_else() {
+    let world = World::new();
+    let texts = [
+        "周五下午不发版",
+        "the staging database is wiped every Sunday night",
+        "keep answers short, I read the diff anyway",
+        "we went with Postgres over SQLite because two services write at once",
+        "We switched from pnpm to bun last week.",
+        "日志现在改成发到 Loki 了",
+        "The design files moved to Figma",
+    ];
+    texts.iter().for_each(|text| drop(world.remember(&[text])));
+    assert_eq!(world.known().len(), texts.len());
+}
+
+#[test]
+fn a_rule_said_for_two_folders_holds_in_both() {
+    let world = World::keywords_only();
+    for (paths, expected) in
+        [("api/**", json!(["api/**"])), ("web/**", json!(["api/**", "web/**"])), ("", json!([])), ("*.go", json!([]))]
+    {
+        assert_eq!(world.json(&["remember", "--paths", paths, "Never edit generated files"])["paths"], expected);
+    }
+}

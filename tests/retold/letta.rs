@@ -82,4 +82,8 @@ fn a_retry_does_not_duplicate_and_a_forget_deletes() {
     world.run(&["purge", "--yes", &ids[3]]);
     world.run(&["sync"]);
     assert_eq!(texts(), "one drei");
+
+    world.run(&["config", "letta", "mistyped"]);
+    has(world.fails(&["sync"]), "there is no agent mistyped");
+    assert_eq!(mock.seen().iter().filter(|seen| seen.path == "/v1/blocks/").count(), 1);
 }

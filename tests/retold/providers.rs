@@ -220,3 +220,26 @@ fn the_guided_choice_saves_only_what_works() {
     succeeded(choose());
     assert_eq!(world.run(&["config", "get", "embedding_model"]), "small\n");
 }
+
+#[test]
+fn a_prompt_purged_while_the_model_reads_it_leaves_no_memory() {
+    let ((asked, is_asked), (release, is_released)) = (std::sync::mpsc::channel(), std::sync::mpsc::channel());
+    let mock = chat(move |_| {
+        asked.send(()).unwrap();
+        is_released
+            .recv()
+            .map(|()| {
+                (200, json!({"memories": [{"message": 0, "kind": "fact", "quote": "client is Quuxcorp"}]}).to_string())
+            })
+            .unwrap()
+    });
+    let world = World::without_model();
+    use_extractor(&world, &mock, "embedding_provider = 'none'");
+    world.say("a", "Our biggest client is Quuxcorp");
+    eventually(|| !world.events("prompt_deferred").is_empty());
+    world.output(&["wait", "--timeout", "0"], "");
+    is_asked.recv().unwrap();
+    succeeded(world.output(&["purge", "--yes"], "client\nis QUUXCORP"));
+    release.send(()).unwrap();
+    assert!(world.known().is_empty());
+}

@@ -20,8 +20,8 @@ fn main() -> Result {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let (folder, wanted) = arguments.split_first().ok_or("name the folder of the embedded model")?;
     let model = Model::load(Path::new(folder))?;
-    let fits: [(_, fn(&Model) -> Result); 3] =
-        [("capture", capture::fit), ("pairs", pairs::fit), ("relevance", relevance::fit)];
+    let fits =
+        [("capture", capture::fit as fn(&Model) -> Result), ("pairs", pairs::fit), ("relevance", relevance::fit)];
     let mut chosen =
         fits.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name));
     chosen.try_for_each(|(_, fit)| fit(&model))

@@ -41,7 +41,7 @@ pattern!(
     REFERS_BACK = r"(?i)\b(?:same|likewise|again|too|as well|that|this one|those|these|it|them|there|the other|what about|how about)\b|同样|一样|也|那个|那边|它|再来|照着|刚才|呢[？?]?$"
 );
 pattern!(
-    RETRACTING = r"(?i)\b(?:forget|scrap|scratch|drop|disregard|ignore|cancel(?:led|ed)?|off|dead|void|obsolete|no longer|anymore|applies|apply|earlier|before|said|told|about|remembered|plan|idea|rule|thing|memory|please)\b|忘掉|忘了|忘记|作废|取消|不算|之前|刚才|上次|前面|说的|说过|那个|那条|方案|计划|规则|记忆|删掉|不用|不要|吧|把"
+    RETRACTING = r"(?i)\b(?:forget|scrap|scratch|drop|disregard|ignore|cancel(?:led|ed)?|off|dead|void|obsolete|no longer|anymore|applies|apply|earlier|before|said|told|about|remembered|plan|idea|rule|thing|memory|please|wait|no|never ?mind|take|back|last|actually)\b|当我没说|算了|忘掉|忘了|忘记|作废|取消|不算|之前|刚才|上次|前面|说的|说过|那个|那条|方案|计划|规则|记忆|删掉|不用|不要|吧|把"
 );
 pattern!(
     LIMITED_TO_NOW = r"(?i)\b(?:just this once|this time|for now|for today|in this (?:session|conversation|chat|pr))\b|这次|暂时|这一次|本次"
@@ -98,7 +98,10 @@ pub fn kind_prefix(text: &str) -> Option<(Kind, &str)> {
 
 /// The best guess without a model.
 pub fn kind(text: &str) -> Kind {
-    pattern!(COMMANDING = r"(?i)\b(?:always|never|must|do not|don't)\b|^use\b|必须|不要|一律|禁止");
+    pattern!(
+        COMMANDING =
+            r"(?i)\b(?:always|never|must|should|do not|don't|avoid|prefer)\b|(?:^|: )use\b|必须|不要|一律|禁止"
+    );
     if STANDING.is_match(text) || COMMANDING.is_match(text) { Kind::Constraint } else { Kind::Fact }
 }
 
@@ -121,7 +124,7 @@ pub fn states_a_change(text: &str) -> bool {
 /// "Change the port to 5280": a passing task, unless it happens to outdate a memory.
 pub fn sets_a_value(text: &str) -> bool {
     pattern!(
-        SETTING = r"(?i)\b(?:chang|switch|mov|bump)\w* (?:.{1,60} )?to\b|\b(?:is|are) now\b|改成|改为|改用|改到|换成|换到|迁到"
+        SETTING = r"(?i)\b(?:chang|switch|mov|bump)\w* (?:.{1,60} )?to\b|\b(?:is|are) now\b|^actually\b|\bI meant\b|\binstead\b|, .* now[.!]?$|改成|改为|改用|改到|换成|换到|迁到|还是用"
     );
     text.len() < 200 && SETTING.is_match(text) && !is_question(text) && !LIMITED_TO_NOW.is_match(text)
 }

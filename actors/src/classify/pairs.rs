@@ -16,7 +16,7 @@ use crate::{
     model::{Encoding, Model, WIDTH, dot, multiply, unit},
 };
 
-const SAME_MATTER: f32 = 0.72;
+const SAME_MATTER: f32 = 0.68;
 const DOUBTFUL: f32 = 0.45;
 /// Below this cosine, no pair is worth a closer look.
 pub const CANDIDATE: f32 = 0.62;
@@ -48,6 +48,9 @@ impl<'a> Side<'a> {
 
 /// The relation, and the chance that the two are about the same matter.
 pub fn judge(older: &Side<'_>, newer: &Side<'_>) -> (Relation, f32) {
+    if dot(&older.encoding.vector(), &newer.encoding.vector()) < CANDIDATE {
+        return (Relation::Distinct, 0.0);
+    }
     let chances = NET.predict(&input(older, newer));
     // What the model has not read may be what sets them apart.
     let read_whole = [older, newer].iter().all(|side| side.encoding.tokens.len() < MAX_TOKENS);

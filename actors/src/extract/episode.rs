@@ -76,7 +76,7 @@ fn summary(events: &[Envelope]) -> Option<String> {
     let left = said
         .iter()
         .skip(1)
-        .find(|sentence| UNFINISHED.is_match(sentence))
+        .find(|sentence| UNFINISHED.is_match(sentence) && !sentence.ends_with([':', '：']))
         .map(|left| format!("Left: {}", text::line(left, 200)));
     let failing = failing.map(|command| format!("Last seen failing: `{}`.", text::line(&command, 80)));
     (!files.is_empty()).then(|| {

@@ -69,7 +69,10 @@ impl Actor for Injector {
         failpoint::pass(Self::NAME);
         let ((place, occasion, recall), reply) = match message {
             Message::Offer(asked, reply) => (*asked, reply),
-            Message::Settled(id) => return Ok(drop(pending.remove(&id))),
+            Message::Settled(id) => {
+                pending.remove(&id);
+                return Ok(());
+            }
         };
         let (settings, views) = (shared.settings().at(&place), shared.store.views());
         let same_context =

@@ -1,10 +1,6 @@
 //! Fetches the model's files once, and checks them.
 
-use std::{
-    fs::File,
-    io::{BufRead, BufReader, Write},
-    path::Path,
-};
+use std::{io::Write, path::Path};
 
 use retold_replay::files::{self, At};
 use sha2::{Digest, Sha256};
@@ -26,12 +22,8 @@ pub fn verify(folder: &Path) -> Result<()> {
 }
 
 fn check(path: &Path, expected: &str) -> Result<()> {
-    let (mut file, mut hash) = (BufReader::with_capacity(1 << 20, File::open(path).at(path)?), Sha256::new());
-    while let chunk @ [_, ..] = file.fill_buf().at(path)? {
-        hash.update(chunk);
-        let length = chunk.len();
-        file.consume(length);
-    }
+    let mut hash = Sha256::new();
+    files::stream(path, |piece| hash.update(piece))?;
     let matches = hex::encode(hash.finalize()) == expected;
     matches.then_some(()).ok_or_else(|| Error::Refused(format!("{} has the wrong checksum", path.display())))
 }

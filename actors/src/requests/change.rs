@@ -35,6 +35,9 @@ impl Caller<'_> {
                 (edit != Edit::default()).then(|| record.change(Payload::MemoryEdited(edit), now)),
             ));
         };
+        if !record.is_active() {
+            return Err(format!("that memory is {}; `retold undo` brings it back", record.memory.state).into());
+        }
         let (mut moved, id) = (record.memory.clone(), Id::random());
         moved.apply(&edit);
         let project = moved.project.filter(|_| scope != Scope::Team).or(Some(self.place.project));
@@ -64,7 +67,7 @@ impl Caller<'_> {
                     changed
                         .iter()
                         .filter(|(_, step)| step.at == latest.at)
-                        .flat_map(|(record, _)| record.undo(now))
+                        .flat_map(|(record, _)| undo_one(fold, record, now))
                         .collect()
                 }
             }
@@ -83,8 +86,21 @@ impl Caller<'_> {
 
 /// If a memory has never changed, its last change is its arrival: it goes, and what it replaced comes back.
 fn undo_one(fold: &Fold, record: &Record, now: Time) -> Vec<Draft> {
-    if record.last_change().is_some() {
-        return record.undo(now);
+    if let Some(last) = record.last_change() {
+        // A move to another scope made a copy, which goes as the original comes back.
+        let successor = record
+            .memory
+            .superseded_by
+            .filter(|_| matches!(last.payload, Payload::MemorySuperseded { .. }))
+            .and_then(|id| fold.get(id));
+        let copy = successor.filter(|new| {
+            new.memory.scope != record.memory.scope && new.memory.created_at == last.at && new.memory.author.is_none()
+        });
+        return record
+            .undo(now)
+            .into_iter()
+            .chain(copy.map(|copy| copy.change(Payload::MemoryForgotten { automatic: false }, now)))
+            .collect();
     }
     let was_replaced =
         |old: &&Record| old.last_change().is_some_and(|step| matches!(step.payload, Payload::MemorySuperseded { .. }));

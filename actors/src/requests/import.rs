@@ -1,6 +1,6 @@
 //! Takes in what the importers have read. Repeating an import adds nothing and brings nothing back.
 
-use std::{collections::HashSet, time::Duration};
+use std::{collections::HashSet, path::Path, time::Duration};
 
 use retold_replay::fold::{Fold, Record};
 use retold_schemas::{
@@ -28,6 +28,12 @@ impl Caller<'_> {
     fn plan(&self, fold: &Fold, import: &Import) -> Result<(Vec<Draft>, Imported)> {
         let (now, mut drafts, mut counts) = (clock::now(), Vec::new(), Imported::default());
         let (mut ids, mut fingerprints) = (HashSet::new(), HashSet::new());
+        let of_this_file = import
+            .whole_file
+            .iter()
+            .flat_map(|file| fold.existing().filter(move |record| record.memory.source_ref.as_ref() == Some(file)));
+        let forgotten = of_this_file.filter(|record| record.memory.state == State::Forgotten);
+        let dismissed: HashSet<_> = forgotten.map(|record| without_heading(&record.memory.text)).collect();
         for row in &import.memories {
             let statement = row.statement().checked()?;
             let (fingerprint, project) =
@@ -42,9 +48,24 @@ impl Caller<'_> {
                 .saying(fingerprint)
                 .filter(is_here)
                 .filter(|known| !has_id || known.purged || (row.is_active() && known.changed_at() > row.created_at));
+            // Each file keeps its own copy of a rule, which has that file's paths and goes when that file drops it.
+            let is_another_files = |known: &&Record| {
+                let elsewhere = known
+                    .memory
+                    .source_ref
+                    .as_ref()
+                    .filter(|other| import.whole_file.as_ref().is_some_and(|own| own != *other));
+                known.memory.state != State::Forgotten && elsewhere.is_some_and(|other| Path::new(other).is_file())
+            };
+            let same_text = same_text.filter(|known| !is_another_files(known));
             let known = same_id.filter(is_here).into_iter().chain(same_text).max_by_key(|known| known.is_active());
             let shelf = if row.scope == Scope::User { Id::default() } else { project };
-            let derived = Id::derive(&[&shelf, &row.scope.to_string(), if has_id { &row.id } else { &fingerprint }]);
+            let derived = Id::derive(&[
+                &shelf,
+                &row.scope.to_string(),
+                if has_id { &row.id } else { &fingerprint },
+                &import.whole_file.as_deref().unwrap_or_default(),
+            ]);
             let id = if has_id && same_id.is_none() { row.id } else { derived };
             fingerprints.insert(fingerprint);
             match known {
@@ -56,7 +77,10 @@ impl Caller<'_> {
                     drafts.extend(rescoped.map(|edit| known.change(Payload::MemoryEdited(edit), now)));
                     *if returned { &mut counts.added } else { &mut counts.known } += 1;
                 }
-                None if fold.record(id).is_none() && ids.insert(id) => {
+                None if fold.record(id).is_none()
+                    && !dismissed.contains(without_heading(&statement.text))
+                    && ids.insert(id) =>
+                {
                     let added = Draft::memory(id, statement, row.scope, Some(project), row.created_at)
                         .in_session(row.session.clone());
                     let subject = Memory { id, project: added.project, ..row.clone() };
@@ -102,6 +126,11 @@ impl Caller<'_> {
         }
         Ok(count)
     }
+}
+
+/// A passage that was forgotten stays so when its heading is renamed.
+fn without_heading(text: &str) -> &str {
+    text.split_once(": ").map_or(text, |(_, passage)| passage)
 }
 
 /// The events that give an imported memory the state that it was exported in.

@@ -6,7 +6,7 @@ use retold_replay::{files, fold::Fold, unpoisoned};
 use retold_schemas::{
     Id, Time,
     protocol::{ActorStatus, Client, Project, Status},
-    settings::{Extractor, Settings},
+    settings::{Capture, Extractor, Settings},
     text,
 };
 
@@ -55,6 +55,7 @@ impl Caller<'_> {
             pid: std::process::id(),
             events: fold.events,
             project: Project { id: self.place.project, name, memories: own.len(), ..Project::default() },
+            is_paused: settings.at(&self.place).capture == Capture::Off,
             user_memories: users.len(),
             spooled: spooled.len(),
             backlog_seconds: spooled.first().map_or(0, |oldest| spool::age(oldest).as_secs()).max(in_log),

@@ -116,8 +116,9 @@ impl Agent<'_> {
                 .filter(|record| record.stream() != Stream::Local && record.memory.source != Source::Letta);
             shared.map(|record| record.memory.clone()).partition(|memory| memory.pinned && memory.is_rule())
         };
-        self.write_block(&pinned).await?;
+        // Listing comes first, as it proves that the agent exists: a block made for none would be left orphaned.
         let (passages, wanted) = (self.passages().await?, archived.iter().map(tag).collect::<HashSet<_>>());
+        self.write_block(&pinned).await?;
         let (mut present, mut deleted) = (HashSet::new(), 0);
         for (passage, tag) in passages.iter().filter_map(|passage| Some((passage, passage.our_tag()?))) {
             // A memory that is unknown here is another machine's to look after.
@@ -141,7 +142,11 @@ impl Agent<'_> {
             .await?;
         }
         let received = self.receive(passages.iter().filter(|passage| passage.our_tag().is_none())).await?;
-        Ok(format!("Letta: wrote {} passages, deleted {deleted}, received {received} changes.", missing.len()))
+        Ok(format!(
+            "Letta: {} pinned; wrote {} passages, deleted {deleted}, received {received} changes.",
+            pinned.len(),
+            missing.len()
+        ))
     }
 
     async fn write_block(&self, pinned: &[Memory]) -> Result<()> {
@@ -225,6 +230,9 @@ impl Agent<'_> {
         let response = request.send().await.map_err(unavailable)?;
         if may_be_absent && response.status() == StatusCode::NOT_FOUND {
             return Ok(None);
+        }
+        if response.status() == StatusCode::UNAUTHORIZED {
+            return Err("the key was refused; check letta_key_file".to_owned().into());
         }
         response.error_for_status().map_err(unavailable)?.json().await.map(Some).map_err(unavailable)
     }

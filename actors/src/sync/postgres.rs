@@ -168,7 +168,7 @@ impl Relay<'_> {
             on conflict (origin, stream) do update set seq = $3, last_id = $4 where retold_heads.seq = $5";
         const INSERT: &str = "insert into retold_events (origin, stream, seq, subject, kind, header, body) \
             select $1, $2, * from unnest($3::bigint[], $4::bytea[], $5::text[], $6::bytea[], $7::bytea[])";
-        // Also for a purge that is already there: an edit made offline may come after it.
+        // Also for a purge that is already there: an edit or an import made offline may come after it.
         const CLEAR: &str = "update retold_events cleared set body = null where stream = $1 and subject = any($2) \
             and body is not null and kind <> 'memory_purged' and exists (select from retold_events purge \
             where purge.subject = cleared.subject and purge.stream = $1 and purge.kind = 'memory_purged')";
@@ -176,12 +176,6 @@ impl Relay<'_> {
         let seqs: Vec<_> = events.iter().map(|event| event.seq as i64).collect();
         let subjects: Vec<_> = events.iter().map(|event| event.subject.map(|id| id.0.to_vec())).collect();
         let (kinds, headers): (Vec<_>, Vec<_>) = events.iter().map(|event| (&event.kind, encode(event))).unzip();
-        let changed: Vec<_> = subjects
-            .iter()
-            .zip(&kinds)
-            .filter(|(_, kind)| **kind != "memory_added")
-            .map(|(subject, _)| subject)
-            .collect();
         let (origin, stream, last) = (origin.as_ref(), stream.to_string(), events.len() - 1);
         let advanced = timely(async {
             let transaction = self.client.transaction().await?;
@@ -194,7 +188,7 @@ impl Relay<'_> {
             }
             transaction.execute(INSERT, &[&origin, &stream, &seqs, &subjects, &kinds, &headers, &bodies]).await?;
             retold_replay::failpoint::pass("mid-push");
-            transaction.execute(CLEAR, &[&stream, &changed]).await?;
+            transaction.execute(CLEAR, &[&stream, &subjects]).await?;
             transaction.commit().await.map(|()| true)
         });
         advanced

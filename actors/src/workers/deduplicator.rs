@@ -58,11 +58,11 @@ async fn handle(shared: &Arc<Shared>, lane: &Lane, event: Envelope) -> Result<Op
     let twin = {
         let views = shared.store.views();
         let is_rival = rivals(&views.fold, &new.memory);
-        views
-            .fold
-            .saying(new.fingerprint)
-            .find(|other| is_rival(other) && may_pair(other))
-            .map(|twin| twin.memory.clone())
+        let is_from_a_file =
+            |record: &Record| record.memory.source_ref.as_ref().is_some_and(|path| path.starts_with('/'));
+        let mut same =
+            views.fold.saying(new.fingerprint).filter(|other| !is_from_a_file(other) || !is_from_a_file(&new));
+        same.find(|other| is_rival(other) && may_pair(other)).map(|twin| twin.memory.clone())
     };
     // An import is taken as it is; only what is said anew can outdate something.
     let is_said = new.memory.author.is_none() && (new.memory.source.is_user() || new.memory.source == Source::Agent);
@@ -180,7 +180,10 @@ pub fn settle(fold: &Fold, pair: [Id; 2], relation: Relation) -> Vec<Draft> {
     let laid_down = old.pinned || matches!(old.source, Source::Command | Source::Request);
     let outranked =
         (laid_down && new.source == Source::Prompt) || (old.source.is_user() && new.source == Source::Agent);
+    let apart =
+        !old.paths.is_empty() && !new.paths.is_empty() && !old.paths.iter().any(|path| new.paths.contains(path));
     let (kept, retired) = match relation {
+        Relation::Supersedes | Relation::Unsure if apart => return Vec::new(),
         Relation::Distinct => return Vec::new(),
         Relation::Duplicate if identical || (!states_a_change && (outranked || new.source == Source::Agent)) => {
             (older, newer)
@@ -197,19 +200,32 @@ pub fn settle(fold: &Fold, pair: [Id; 2], relation: Relation) -> Vec<Draft> {
     };
     let meant_briefly = new.source == Source::Command && new.tier == Tier::Temporary;
     let restated = relation == Relation::Duplicate && new.source.is_user() && !meant_briefly;
-    let inherited = inheritance(&kept.memory, &retired.memory).map(|edit| decide(kept, Payload::MemoryEdited(edit)));
+    let inherited =
+        inheritance(&kept.memory, &retired.memory, relation).map(|edit| decide(kept, Payload::MemoryEdited(edit)));
     let restatement = restated.then(|| decide(kept, Payload::MemoryRestated {}));
     [Some(decide(retired, retiring)), inherited, restatement].into_iter().flatten().collect()
 }
 
 /// The memory that stays must not be weaker than the one that goes.
-fn inheritance(kept: &Memory, retired: &Memory) -> Option<Edit> {
+fn inheritance(kept: &Memory, retired: &Memory, relation: Relation) -> Option<Edit> {
+    // A rule said twice holds wherever either said, and no paths means everywhere. A change keeps the old one's reach.
+    let paths = match relation {
+        Relation::Duplicate
+            if kept.paths.is_empty() || (retired.paths.is_empty() && retired.source != Source::Agent) =>
+        {
+            Vec::new()
+        }
+        Relation::Duplicate => {
+            kept.paths.iter().chain(retired.paths.iter().filter(|path| !kept.paths.contains(path))).cloned().collect()
+        }
+        _ => if kept.paths.is_empty() { &retired.paths } else { &kept.paths }.clone(),
+    };
     let vouched = retired.is_trusted() && retired.source != Source::Agent;
     let edit = Edit {
         pinned: (retired.pinned && !kept.pinned && retired.author.is_none()).then_some(true),
         tier: (vouched && retired.tier < kept.tier).then_some(Tier::Permanent),
         kind: (vouched && retired.is_rule() && !kept.is_rule() && !kept.kind.is_rule()).then_some(Kind::Constraint),
-        paths: (kept.paths.is_empty() && !retired.paths.is_empty()).then(|| retired.paths.clone()),
+        paths: Some(paths).filter(|paths| *paths != kept.paths),
         text: None,
     };
     (edit != Edit::default() && kept.author.is_none()).then_some(edit)

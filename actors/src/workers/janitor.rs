@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use retold_replay::{Erasure, archive, failpoint, files};
-use retold_schemas::{Envelope, Time};
+use retold_schemas::{Envelope, Stream, Time};
 
 use super::{Extractor, Lane, Next, Worker};
 use crate::{Result, clock, daemon, shared::Shared, spool};
@@ -38,7 +38,10 @@ impl Worker for Janitor {
 fn unfinished(shared: &Shared) -> Result<Option<Erasure>> {
     let fold = &shared.store.views().fold;
     let mut erasure = Erasure::of_memories(fold, fold.unerased.iter().copied());
-    erasure.memories = fold.unerased.iter().copied().collect();
+    // Shared copies have purges of their own, or are not ours to erase; our episodes do not.
+    erasure.memories.retain(|id| {
+        fold.unerased.contains(id) || fold.get(*id).is_some_and(|record| record.stream() == Stream::Local)
+    });
     Ok(Some(erasure).filter(|erasure| !erasure.memories.is_empty()))
 }
 

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use retold_schemas::{
     Draft, Envelope, Id, Kind, Payload, Source, Statement, Tier, Time,
-    settings::{Extractor, Settings},
+    settings::{Capture, Extractor, Settings},
     text,
 };
 use serde::{Deserialize, de::DeserializeOwned};
@@ -90,11 +90,15 @@ impl Worker for ModelExtractor {
             }
         }
         let mut drafts = vec![Draft { causes, ..Draft::local(Payload::PromptsExtracted {}, None, clock::now()) }];
-        if settings.extractor == Extractor::Embedded {
-            for (event, prompt) in prompts {
-                drafts.extend(extract::from_prompt(&self.shared, &self.lane, &event, prompt, false).await?);
-            }
-        } else if !self.shared.health.may_attempt(Self::NAME, waiting[0].0) {
+        let may_leave = |event: &Envelope| {
+            settings.extractor != Extractor::Embedded
+                && self.shared.settings_of(event.project).capture > Capture::Explicit
+        };
+        let (prompts, kept_here): (Vec<_>, Vec<_>) = prompts.into_iter().partition(|(event, _)| may_leave(event));
+        for (event, prompt) in kept_here {
+            drafts.extend(extract::from_prompt(&self.shared, &self.lane, &event, prompt, false).await?);
+        }
+        if !self.shared.health.may_attempt(Self::NAME, waiting[0].0) {
             drafts.extend(prompts.iter().map(|(event, _)| parking(Self::NAME, event)));
         } else if !prompts.is_empty() {
             let outage = |_: &Error| self.shared.health.forget_attempts(Self::NAME, waiting[0].0);

@@ -197,6 +197,9 @@ impl Record {
                 memory.source = if memory.source.is_untrusted() { Source::Prompt } else { memory.source };
                 self.touched_at = step.at;
             }
+            // Decay on another machine may not have known of a pin or a restatement.
+            Payload::MemoryExpired {}
+                if !step.causes.is_empty() && (memory.pinned || memory.tier == Tier::Permanent) => {}
             Payload::MemoryExpired {} if memory.is_active() => memory.state = State::Expired,
             Payload::MemoryForgotten { .. } => memory.state = State::Forgotten,
             Payload::MemoryPurged { fingerprint } => (self.purged, self.fingerprint) = (true, *fingerprint),
