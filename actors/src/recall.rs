@@ -94,11 +94,19 @@ impl Recall {
 
     /// The memories that an agent given the text as a prompt should know.
     pub fn needed<'a>(&self, views: &Views, candidates: &[&'a Record], recency_weight: f64) -> Vec<Ranked<'a>> {
-        let embedded = self.vector.as_ref().filter(|(embedding, _)| !embedding.card.spec.is_remote());
+        let embedded = self.vector.as_ref().filter(|_| self.evidence_for_prompts() == Evidence::Adapted);
         let (adapted, ask) =
             (embedded.map(|(embedding, vector)| (embedding, Adapted::new(vector))), self.ask(recency_weight));
         let meaning = adapted.as_ref().map(|(embedding, adapted)| adapted.meaning(&embedding.space)).or(ask.meaning);
         judged(views, candidates, &Ask { meaning, ..ask })
+    }
+
+    pub fn evidence_for_prompts(&self) -> Evidence {
+        match &self.vector {
+            None => Evidence::Keywords,
+            Some((embedding, _)) if embedding.card.spec.is_remote() => Evidence::Cosine,
+            Some(_) => Evidence::Adapted,
+        }
     }
 
     fn ask(&self, recency_weight: f64) -> Ask<'_> {

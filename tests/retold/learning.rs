@@ -259,6 +259,7 @@ fn a_change_retires_nothing_that_is_about_something_else() {
         "We switched from pnpm to bun last week.",
         "日志现在改成发到 Loki 了",
         "The design files moved to Figma",
+        "Use tabs for indentation.",
     ];
     texts.iter().for_each(|text| drop(world.remember(&[text])));
     assert_eq!(world.known().len(), texts.len());
@@ -272,4 +273,13 @@ fn a_rule_said_for_two_folders_holds_in_both() {
     {
         assert_eq!(world.json(&["remember", "--paths", paths, "Never edit generated files"])["paths"], expected);
     }
+}
+
+#[test]
+fn naming_what_was_given_up_retires_it() {
+    let world = World::new();
+    for text in ["Use npm", "Use pnpm", "We switched from pnpm to bun last week."] {
+        world.remember(&[text]);
+    }
+    assert_eq!(world.known(), ["We switched from pnpm to bun last week."]);
 }

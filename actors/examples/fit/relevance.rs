@@ -165,7 +165,7 @@ fn fit_net(name: &str, evidence: Evidence, cases: &[Case]) -> Result {
     let sent = |case: &Case| -> Vec<usize> {
         let chances: Vec<_> = case.candidates.iter().map(|example| trial.predict(&example.input)[1]).collect();
         let chances = relevance::blended(chances, &case.cosines, evidence);
-        let chosen = case.candidates.iter().zip(relevance::chosen(&chances)).filter(|(_, chosen)| *chosen);
+        let chosen = case.candidates.iter().zip(relevance::chosen(&chances, evidence)).filter(|(_, chosen)| *chosen);
         chosen.map(|(example, _)| example.class).collect()
     };
     let held_out = |has_relevant| {

@@ -70,7 +70,8 @@ pub fn decide(prompt: &str, predictions: &[(Range<usize>, Vec<f32>)]) -> Vec<Fin
             let named = request.kind.or(heading.and_then(|(kind, _)| kind));
             let kind = named.or(chances.map(|chances| likeliest_kind(chances))).unwrap_or_else(|| cues::kind(&text));
             findings.push(Finding::Statement { text, kind, requested, sure: requested || lasting > Some(SURE) });
-        } else if chances.is_some_and(|chances| chances[1] > RETRACT) {
+        } else if chances.is_some_and(|chances| chances[1] > RETRACT || (chances[1] > 0.05 && cues::takes_back(&text)))
+        {
             findings.push(Finding::Retraction { text });
         } else if chances.is_some() && cues::sets_a_value(&text) {
             findings.push(Finding::NewValue { text });

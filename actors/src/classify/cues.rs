@@ -137,6 +137,27 @@ pub fn subject_of_new_number(text: &str) -> Option<&str> {
     NEW_NUMBER.captures(text)?.iter().skip(1).flatten().next().map(|subject| subject.as_str())
 }
 
+/// "npm" in "we switched from npm to bun", unless that is said of only a part of the project.
+pub fn abandoned(text: &str) -> Option<&str> {
+    pattern!(
+        ABANDONING = r"(?i)^(?:we(?:'ve| have)? )?(?:switch|mov|migrat)ed from (.{1,30}?) to\b|^(?:我们|项目)?(?:已经)?从(.{1,20}?)(?:换成|换到|改成|迁到)"
+    );
+    pattern!(IN_PART = r"(?i)\b(?:for|in|on|only|except)\b|只|除了");
+    ABANDONING
+        .captures(text)
+        .filter(|_| !IN_PART.is_match(text))?
+        .iter()
+        .skip(1)
+        .flatten()
+        .next()
+        .map(|old| old.as_str())
+}
+
+pub fn takes_back(text: &str) -> bool {
+    pattern!(TAKING_BACK = r"(?i)\b(?:take that back|forget what I (?:just )?said)\b|当我没说|作废[了吧。]*$");
+    text.len() < 80 && TAKING_BACK.is_match(text)
+}
+
 pub fn negates(text: &str) -> bool {
     NEGATION.is_match(text)
 }

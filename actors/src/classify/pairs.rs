@@ -54,7 +54,19 @@ pub fn judge(older: &Side<'_>, newer: &Side<'_>) -> (Relation, f32) {
     let chances = NET.predict(&input(older, newer));
     // What the model has not read may be what sets them apart.
     let read_whole = [older, newer].iter().all(|side| side.encoding.tokens.len() < MAX_TOKENS);
+    let [old_terms, new_terms] = [older, newer].map(|side| terms(side.text));
+    let names_the_old = cues::abandoned(newer.text)
+        .map(terms)
+        .is_some_and(|old| !old.is_empty() && old.iter().all(|term| old_terms.contains(term)));
+    let shares_nothing = !old_terms.iter().any(|term| new_terms.contains(term));
     match decide(&chances) {
+        Relation::Distinct | Relation::Unsure if names_the_old && read_whole && !cues::states_a_change(older.text) => {
+            (Relation::Supersedes, SAME_MATTER)
+        }
+        // Two very short statements about different things look much like two values of one.
+        Relation::Supersedes if shares_nothing && chances[2] > chances[1] && !cues::states_a_change(newer.text) => {
+            (Relation::Unsure, DOUBTFUL)
+        }
         Relation::Duplicate | Relation::Supersedes if !read_whole => (Relation::Unsure, 1.0 - chances[0]),
         relation => (relation, 1.0 - chances[0]),
     }

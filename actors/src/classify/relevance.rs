@@ -77,11 +77,11 @@ pub fn chances(ranked: &[Ranked<'_>], evidence: Evidence) -> Vec<f32> {
 /// The net is misled by a word shared in another sense, and the adapter is blind to a rare identifier.
 pub fn blended(by_net: Vec<f32>, cosines: &[Option<f32>], evidence: Evidence) -> Vec<f32> {
     let odds = |cosine: f32| (SHARPNESS * (cosine.min(2.0) - SILENCE)).exp();
-    let total = 1.0 + cosines.iter().flatten().copied().map(odds).sum::<f32>();
+    // Among the best few alone, or a crowd of good matches would share out the softmax and silence each other.
+    let total = 1.0 + falling(cosines.iter().flatten().copied()).into_iter().take(6).map(odds).sum::<f32>();
     let blend = |(by_net, cosine): (f32, &Option<f32>)| match cosine.filter(|_| evidence == Evidence::Adapted).map(odds)
     {
-        // A crowd of good matches shares out the softmax, which must not silence them all.
-        Some(odds) => 0.3 * by_net + 0.7 * odds / total.min(odds + 8.0),
+        Some(odds) => 0.3 * by_net + 0.7 * odds / total,
         None => by_net,
     };
     by_net.into_iter().zip(cosines).map(blend).collect()
@@ -89,13 +89,18 @@ pub fn blended(by_net: Vec<f32>, cosines: &[Option<f32>], evidence: Evidence) ->
 
 /// Which of the candidates to send: none unless the best three together are likely enough, and then those that
 /// come near the best.
-pub fn chosen(chances: &[f32]) -> Vec<bool> {
-    const SPEAK: f32 = 0.25;
-    let mut falling = chances.to_vec();
-    falling.sort_by(|a, b| b.total_cmp(a));
-    let speaks = falling.iter().take(3).sum::<f32>() > SPEAK;
+pub fn chosen(chances: &[f32], evidence: Evidence) -> Vec<bool> {
+    let falling = falling(chances.iter().copied());
+    let speaks = falling.iter().take(3).sum::<f32>() > if evidence == Evidence::Adapted { 0.34 } else { 0.24 };
     let joins = |chance: f32| {
-        chance >= falling[0] / 8.0 && (chance > 0.4 || falling.get(4).is_none_or(|fifth| chance > *fifth))
+        chance >= falling[0] / 5.0
+            && (chance > 0.3 || falling.get(4).is_none_or(|fifth| chance > *fifth) || chance == falling[0])
     };
     chances.iter().map(|chance| speaks && joins(*chance)).collect()
+}
+
+fn falling(values: impl Iterator<Item = f32>) -> Vec<f32> {
+    let mut values: Vec<_> = values.collect();
+    values.sort_by(|a, b| b.total_cmp(a));
+    values
 }

@@ -124,7 +124,10 @@ impl<'a> Selection<'a> {
         let mut ranked = recall.needed(self.views, active, self.settings.recency_weight);
         let urgency = |ranked: &Ranked<'_>| ranked.explain.relevance * (-3.0 * ranked.explain.age).exp();
         ranked.sort_by(|a, b| urgency(b).total_cmp(&urgency(a)));
-        let chosen = relevance::chosen(&ranked.iter().map(|ranked| ranked.explain.relevance).collect::<Vec<_>>());
+        let chosen = relevance::chosen(
+            &ranked.iter().map(|ranked| ranked.explain.relevance).collect::<Vec<_>>(),
+            recall.evidence_for_prompts(),
+        );
         for (candidate, _) in ranked.iter().zip(chosen).filter(|(_, chosen)| *chosen) {
             if self.chosen.len() < self.settings.top_k {
                 self.take(candidate.record, candidate.explain.relevance, Some(recall));
