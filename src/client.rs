@@ -191,6 +191,8 @@ impl Client {
             .env_clear()
             .envs(env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_inherited)))
             .envs(self.home.variables());
+        // glibc otherwise keeps a heap for nearly every thread, and each holds on to what it once needed.
+        command.env("MALLOC_ARENA_MAX", "2");
         // SAFETY: between fork and exec this makes only async-signal-safe calls.
         unsafe { command.pre_exec(detach) };
         let mut child = command.spawn().context("cannot start the daemon")?;

@@ -32,7 +32,7 @@ pub fn trees() {
     println!("  recall@10 {:.3}", found.sum::<usize>() as f64 / (10 * queries.len()) as f64);
 }
 
-/// A million events through the spool: conversations of 100, each of which leaves an episode and a memory.
+/// A million events through the spool: conversations of 100, one in ten of which leaves an episode and a memory.
 pub fn soak() {
     let world = World::keywords_only();
     let (home, place) = (
@@ -41,11 +41,13 @@ pub fn soak() {
     );
     println!("     events  resident  descriptors   start    disk");
     for tenth in 1..=10 {
-        for session in (0..1000).map(|_| Id::random()) {
+        for (session, is_fruitful) in (0..1000).map(|number| (Id::random(), number % 10 == 0)) {
             let payload = |step| match step {
-                0 => Payload::PromptSubmitted { text: format!("Remember: the work of {session} is behind a flag") },
+                0 if is_fruitful => {
+                    Payload::PromptSubmitted { text: format!("Remember: the work of {session} is behind a flag") }
+                }
                 99 => Payload::SessionEnded {},
-                _ if step % 20 == 1 => Payload::ToolUsed(ToolCall {
+                _ if is_fruitful && step % 20 == 1 => Payload::ToolUsed(ToolCall {
                     tool: "Edit".into(),
                     path: Some(format!("src/{step}.rs")),
                     wrote: true,

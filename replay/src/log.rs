@@ -5,7 +5,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use fjall::{Database, Keyspace, KeyspaceCreateOptions, PersistMode, config::PartitioningPolicy};
+use fjall::{
+    Database, Keyspace, KeyspaceCreateOptions, PersistMode,
+    config::{PartitioningPolicy, PinningPolicy},
+};
 use retold_schemas::{Draft, Envelope, Hlc, Id, Payload, Position, Stream, decode, encode};
 use serde::{Deserialize, Serialize};
 
@@ -49,11 +52,22 @@ pub struct Log {
 impl Log {
     pub(crate) fn open(folder: &Path) -> Result<Self> {
         // The smallest journal and small caches: start-up time and memory grow with both.
-        let database =
-            Database::builder(folder).cache_size(8 << 20).max_journaling_size(64 << 20).worker_threads(1).open()?;
+        let database = Database::builder(folder)
+            .cache_size(8 << 20)
+            .max_journaling_size(64 << 20)
+            .max_cached_files(Some(24))
+            .worker_threads(1)
+            .open()?;
         let options = || {
             let partitioned = PartitioningPolicy::all(true);
-            KeyspaceCreateOptions::default().max_memtable_size(4 << 20).filter_block_partitioning_policy(partitioned)
+            let options = KeyspaceCreateOptions::default().max_memtable_size(4 << 20);
+            // Filters and indexes go through the cache in pieces, or they would stay in memory and grow with the log.
+            let options = options
+                .filter_block_partitioning_policy(partitioned.clone())
+                .index_block_partitioning_policy(partitioned);
+            options
+                .filter_block_pinning_policy(PinningPolicy::all(false))
+                .index_block_pinning_policy(PinningPolicy::all(false))
         };
         let [events, positions, meta] = ["events", "positions", "meta"].map(|name| database.keyspace(name, options));
         Ok(Self { folder: folder.into(), events: events?, positions: positions?, meta: meta?, database })

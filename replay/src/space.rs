@@ -15,8 +15,8 @@ use crate::{
     vectors::{Probe, Vectors},
 };
 
-/// Up to this many candidates, an exact scan is faster than the trees.
-const SCAN_LIMIT: usize = 50_000;
+/// Up to about this many candidates, an exact scan is faster than the trees at a recall of 0.95.
+const SCAN_LIMIT: usize = if cfg!(test) { 500 } else { 200_000 };
 const FROM_TREES: usize = 200;
 
 pub struct Space {
@@ -132,5 +132,24 @@ impl Space {
     fn delete_index(&self) -> Result<()> {
         *unpoisoned(self.forest.lock()) = None;
         files::remove(&self.index_folder)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn among_many_keys_the_trees_the_tail_and_the_wanted_get_cosines() {
+        let (folder, mut rng) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(7));
+        let rows: Vec<_> =
+            (0..2001).map(|_| (Id::random(), (0..16).map(|_| rng.f32() - 0.5).collect::<Vec<_>>())).collect();
+        let space = Space::open(&Layout(folder.path().into()), "test", 16).unwrap();
+        space.add(&rows[..2000]).and_then(|()| space.index()).and_then(|()| space.add(&rows[2000..])).unwrap();
+        for first in [0, 1400] {
+            let cosines = space.cosines(&rows[1500].1, rows[first..].iter().map(|(key, _)| *key), |at| at == 3);
+            assert!(cosines[1500 - first] > Some(0.99) && cosines[2000 - first].is_some() && cosines[3].is_some());
+            assert!(cosines.iter().flatten().count() <= FROM_TREES + 2);
+        }
     }
 }

@@ -20,6 +20,8 @@ const SAME_MATTER: f32 = 0.68;
 const DOUBTFUL: f32 = 0.45;
 /// Below this cosine, no pair is worth a closer look.
 pub const CANDIDATE: f32 = 0.62;
+/// Nor below this one, if they have no word in common.
+const CLOSE: f32 = 0.71;
 const MAX_TOKENS: usize = 96;
 const LAYER: usize = 4;
 
@@ -48,7 +50,8 @@ impl<'a> Side<'a> {
 
 /// The relation, and the chance that the two are about the same matter.
 pub fn judge(older: &Side<'_>, newer: &Side<'_>) -> (Relation, f32) {
-    if dot(&older.encoding.vector(), &newer.encoding.vector()) < CANDIDATE {
+    let cosine = dot(&older.encoding.vector(), &newer.encoding.vector());
+    if cosine < CANDIDATE {
         return (Relation::Distinct, 0.0);
     }
     let chances = NET.predict(&input(older, newer));
@@ -63,6 +66,7 @@ pub fn judge(older: &Side<'_>, newer: &Side<'_>) -> (Relation, f32) {
         Relation::Distinct | Relation::Unsure if names_the_old && read_whole && !cues::states_a_change(older.text) => {
             (Relation::Supersedes, SAME_MATTER)
         }
+        _ if shares_nothing && cosine < CLOSE => (Relation::Distinct, 0.0),
         // Two very short statements about different things look much like two values of one.
         Relation::Supersedes if shares_nothing && chances[2] > chances[1] && !cues::states_a_change(newer.text) => {
             (Relation::Unsure, DOUBTFUL)
