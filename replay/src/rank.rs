@@ -54,14 +54,19 @@ pub fn rank<'a>(views: &Views, candidates: &[&'a Record], ask: &Ask<'_>) -> Vec<
     let best_match = matches.iter().map(|found| found.score).fold(1e-6, f32::max);
     let cosines = match ask.meaning {
         Some(Meaning { space, vector, calibration: (factor, offset), .. }) => {
-            let keys = candidates.iter().map(|record| record.fingerprint);
-            let raw = space.cosines(vector, keys, |at| matches[at].score > best_match * 0.7);
+            let raw = space.cosines(
+                vector,
+                candidates,
+                |record| record.fingerprint,
+                |at| matches[at].score > best_match * 0.7,
+            );
             raw.into_iter().map(|cosine| Some(cosine? * factor + offset)).collect()
         }
         None => vec![None; candidates.len()],
     };
     let leaders = leaders(&cosines);
     let is_cjk = ask.text.chars().any(text::is_cjk);
+    let same_script: Vec<bool> = candidates.iter().map(|record| record.is_cjk == is_cjk).collect();
     let fuse = |at: usize| {
         let by_keywords = matches[at].score / best_match;
         // Without a vector yet, or not near enough for the trees: either way, no proof of being close.
@@ -69,7 +74,7 @@ pub fn rank<'a>(views: &Views, candidates: &[&'a Record], ask: &Ask<'_>) -> Vec<
         let by_meaning = ((cosine - UNRELATED) / (leaders[0] - UNRELATED)).max(0.0);
         let fused = KEYWORD_SHARE * by_keywords + (1.0 - KEYWORD_SHARE) * by_meaning;
         // Another script shares no keywords, and must not be buried for it.
-        if candidates[at].is_cjk == is_cjk { fused } else { fused.max(by_meaning * 0.9) }
+        if same_script[at] { fused } else { fused.max(by_meaning * 0.9) }
     };
     let bears = |at: usize| matches[at].terms > 0 || cosines[at].is_some_and(|cosine| cosine > TYPICAL);
     let fused: Vec<f32> = (0..candidates.len()).map(|at| if bears(at) { fuse(at) } else { 0.0 }).collect();
@@ -91,9 +96,9 @@ pub fn rank<'a>(views: &Views, candidates: &[&'a Record], ask: &Ask<'_>) -> Vec<
         shortlist.select_nth_unstable_by(kept, |a, b| b.0.total_cmp(&a.0).then(b.1.cmp(&a.1)));
         shortlist.truncate(kept);
     }
-    let shortlisted = shortlist.iter().map(|(_, at)| candidates[*at].fingerprint);
+    let key = |(_, at): &(f32, usize)| candidates[*at].fingerprint;
     let unadapted =
-        ask.meaning.and_then(|meaning| Some(meaning.space.cosines(meaning.unadapted?, shortlisted, |_| true)));
+        ask.meaning.and_then(|meaning| Some(meaning.space.cosines(meaning.unadapted?, &shortlist, key, |_| true)));
     let ranked = |(place, (score, at)): (usize, (f32, usize))| {
         let record = candidates[at];
         let age = ask.recency_weight * AGE_COST * (ask.now.days_since(record.touched_at) / 7.0).ln_1p()

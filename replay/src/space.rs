@@ -1,8 +1,10 @@
 //! One embedding space: its cached vectors and their arroy index.
 
 use std::{
+    ops::Range,
     path::PathBuf,
     sync::{Arc, Mutex, RwLock},
+    thread,
 };
 
 use retold_schemas::Id;
@@ -17,6 +19,7 @@ use crate::{
 
 /// Up to about this many candidates, an exact scan is faster than the trees at a recall of 0.95.
 const SCAN_LIMIT: usize = if cfg!(test) { 500 } else { 200_000 };
+const TWO_THREADS: usize = SCAN_LIMIT / 10;
 const FROM_TREES: usize = 200;
 
 pub struct Space {
@@ -55,25 +58,39 @@ impl Space {
         items.filter(|item| vectors.row(key(item)).is_none()).collect()
     }
 
-    /// The cosine of each key to the query; `None` where there is no vector. Among very many keys, only those
+    /// The cosine of each item to the query; `None` where there is no vector. Among very many, only those
     /// that the trees propose, that are not indexed yet, or that are `wanted` by position get one.
-    pub fn cosines(
+    pub fn cosines<T: Sync>(
         &self,
         query: &[f32],
-        keys: impl ExactSizeIterator<Item = Id> + Clone,
-        wanted: impl Fn(usize) -> bool,
+        items: &[T],
+        key: impl Fn(&T) -> Id + Sync,
+        wanted: impl Fn(usize) -> bool + Sync,
     ) -> Vec<Option<f32>> {
-        let (vectors, probe) = (unpoisoned(self.vectors.read()), Probe::new(query));
-        let forest = unpoisoned(self.forest.lock()).clone().filter(|_| keys.len() > SCAN_LIMIT);
+        let (vectors, probe) = (&*unpoisoned(self.vectors.read()), Probe::new(query));
+        let forest = unpoisoned(self.forest.lock()).clone().filter(|_| items.len() > SCAN_LIMIT);
         let proposed: Option<FxHashSet<Id>> = forest.and_then(|(forest, indexed)| {
             // Filtering costs more than it saves when most rows pass.
-            let among = (keys.len() < indexed / 2).then(|| keys.clone().filter_map(|key| vectors.row(key)).collect());
+            let among =
+                (items.len() < indexed / 2).then(|| items.iter().filter_map(|item| vectors.row(key(item))).collect());
             let near = forest.nearest(query, FROM_TREES, among.as_ref()).ok()?.into_iter().map(|row| row as usize);
             Some(near.chain(indexed..vectors.keys.len()).filter_map(|row| vectors.keys.get(row).copied()).collect())
         });
         let scanned = |at, key: &Id| proposed.as_ref().is_none_or(|proposed| proposed.contains(key) || wanted(at));
-        let cosine = |(at, key)| Some(vectors.cosine(&probe, vectors.row(Some(key).filter(|key| scanned(at, key))?)?));
-        keys.enumerate().map(cosine).collect()
+        // In three tight loops, whose cache misses overlap; in one, each would wait for the last.
+        let scan = |range: Range<usize>| -> Vec<Option<f32>> {
+            let keys: Vec<Id> = items[range.clone()].iter().map(&key).collect();
+            let rows: Vec<_> =
+                range.zip(keys).map(|(at, key)| vectors.row(key).filter(|_| scanned(at, &key))).collect();
+            rows.into_iter().map(|row| Some(vectors.cosine(&probe, row?))).collect()
+        };
+        if items.len() < TWO_THREADS {
+            return scan(0..items.len());
+        }
+        thread::scope(|scope| {
+            let rest = scope.spawn(|| scan(items.len() / 2..items.len()));
+            [scan(0..items.len() / 2), rest.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))].concat()
+        })
     }
 
     /// The nearest keys by the trees alone, for measuring their recall.
@@ -147,7 +164,7 @@ mod tests {
         let space = Space::open(&Layout(folder.path().into()), "test", 16).unwrap();
         space.add(&rows[..2000]).and_then(|()| space.index()).and_then(|()| space.add(&rows[2000..])).unwrap();
         for first in [0, 1400] {
-            let cosines = space.cosines(&rows[1500].1, rows[first..].iter().map(|(key, _)| *key), |at| at == 3);
+            let cosines = space.cosines(&rows[1500].1, &rows[first..], |(key, _)| *key, |at| at == 3);
             assert!(cosines[1500 - first] > Some(0.99) && cosines[2000 - first].is_some() && cosines[3].is_some());
             assert!(cosines.iter().flatten().count() <= FROM_TREES + 2);
         }

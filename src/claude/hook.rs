@@ -86,7 +86,9 @@ fn answer() -> Result<()> {
     let trouble = unsaved.err().map(|error| format!("nothing is being captured: {error}")).or(trouble);
     let (Offer { context, mut notices }, mut stream) =
         answer.map_or_else(Default::default, |(offer, stream)| (offer, Some(stream)));
-    notices.extend(trouble.filter(|trouble| is_news(&home, trouble).unwrap_or(is_start)));
+    // On a full disk, saying it at each prompt is better than losing prompts in silence.
+    notices
+        .extend(trouble.filter(|trouble| is_news(&home, trouble).unwrap_or(is_start || event == "UserPromptSubmit")));
     let mut output = json!({});
     if !context.is_empty() {
         output["hookSpecificOutput"] = json!({"hookEventName": event, "additionalContext": context});

@@ -182,6 +182,12 @@ fn a_full_disk_is_an_error_and_what_was_accepted_stays() {
         .unwrap();
     assert!(!starved.status.success());
     has(String::from_utf8(starved.stderr).unwrap(), "free space");
+    let prompt = world.payload("UserPromptSubmit", "a", json!({"prompt": "Remember: while it is full"}));
+    let script = "trap '' XFSZ; ulimit -f 0; echo \"$1\" | \"$0\" hook";
+    has(
+        succeeded(world.program("sh").args(["-c", script, BINARY, &prompt]).output().unwrap()),
+        "nothing is being captured",
+    );
     assert_eq!(world.known(), ["Before the disk filled"]);
 }
 
