@@ -13,8 +13,8 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use retold_actors::{daemon, home::Home};
 use retold_schemas::{
-    Memory, Place, decode, encode, limits,
-    protocol::{Call, Reply, Request, Status},
+    Memory, Place, Source, Statement, decode, encode, limits,
+    protocol::{Call, Remember, Remembered, Reply, Request, Status},
     settings::Settings,
 };
 use serde::de::DeserializeOwned;
@@ -56,6 +56,12 @@ impl Client {
 
     pub fn call<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
         Ok(self.converse(&request)?.0)
+    }
+
+    /// Saves what the user typed outside the command line, as the kind that it reads like.
+    pub fn remember(&self, text: &str) -> Result<Remembered> {
+        let statement = Statement { text: text.into(), source: Source::Command, ..Statement::default() };
+        self.call(Request::Remember(Remember { statement, guess_kind: true, ..Remember::default() }))
     }
 
     pub fn list(&self, all: bool, all_projects: bool) -> Result<Vec<Memory>> {

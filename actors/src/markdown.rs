@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag};
+use retold_schemas::Kind;
 
-use crate::classify::cues::pattern;
+use crate::classify::cues::{self, pattern};
 
 #[derive(Debug, PartialEq)]
 pub struct Passage {
@@ -19,7 +20,7 @@ pub fn passages(document: &str) -> Vec<Passage> {
     let (mut passages, mut headings, mut depth, mut joining) = (Vec::<Passage>::new(), BTreeMap::new(), 0, false);
     let options = Options::ENABLE_TABLES | Options::ENABLE_YAML_STYLE_METADATA_BLOCKS;
     for (event, range) in Parser::new_ext(document, options).into_offset_iter() {
-        let source = document[range].trim();
+        let (source, rest) = (document[range.clone()].trim(), document[range.end..].trim_start());
         let text = match event {
             Event::Start(Tag::List(_)) if depth == 0 => {
                 joining &= source.len() < LONGEST_JOINED;
@@ -36,9 +37,12 @@ pub fn passages(document: &str) -> Vec<Passage> {
                     Tag::Heading { level, .. } => {
                         let title = source.lines().next().unwrap_or_default().trim_matches(['#', ' ']);
                         headings.split_off(&level);
-                        headings.extend((level > HeadingLevel::H1).then(|| (level, unwrapped(title))));
                         joining = false;
-                        continue;
+                        if !is_a_rule_by_itself(title, level, rest) {
+                            headings.extend((level > HeadingLevel::H1).then(|| (level, unwrapped(title))));
+                            continue;
+                        }
+                        unwrapped(title)
                     }
                     Tag::Item => unwrapped(source.split_once(char::is_whitespace).map_or("", |(_, item)| item)),
                     Tag::Paragraph | Tag::BlockQuote(_) => unwrapped(source.trim_start_matches('>')),
@@ -69,6 +73,12 @@ pub fn passages(document: &str) -> Vec<Passage> {
     passages
 }
 
+/// A heading such as "Never push to main", with nothing under it.
+fn is_a_rule_by_itself(title: &str, level: HeadingLevel, rest: &str) -> bool {
+    let next_level = rest.bytes().take_while(|byte| *byte == b'#').count();
+    (rest.is_empty() || (1..=level as usize).contains(&next_level)) && cues::kind(title) == Kind::Constraint
+}
+
 fn unwrapped(text: &str) -> String {
     pattern!(CODE_OR_BOLD = r"(`[^`]*`)|(^|[\s(])\*\*([^\s*/][^*]*)\*\*");
     CODE_OR_BOLD.replace_all(&squeezed(&text.replace("\n>", " ")), "$1$2$3").into()
@@ -81,6 +91,14 @@ fn squeezed(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_rule_written_as_a_bare_heading_is_kept() {
+        let document =
+            "# Notes\n## Never push to main\n\n## Empty\n## Do not\n### Git\n- rebase\n### 提交前必须跑测试\n";
+        let found: Vec<_> = passages(document).into_iter().map(|passage| passage.text).collect();
+        assert_eq!(found, ["Never push to main", "rebase", "提交前必须跑测试"]);
+    }
 
     #[test]
     fn items_stand_alone_unless_introduced() {

@@ -14,15 +14,16 @@ use std::{
 use anyhow::{Result, ensure};
 use retold_actors::{clock, home::Home, spool};
 use retold_schemas::{
-    Draft, Id, Moment, Payload, limits,
+    Id, Moment, limits,
     protocol::{Captured, Occasion, Offer, Request},
     text,
 };
 use serde_json::{Value, json};
 
 use super::{
-    capture::{Recorder, Turn, typed},
-    slash, transcript,
+    capture::{Recorder, Turn},
+    observe::Observer,
+    slash,
 };
 use crate::{client::Client, input};
 
@@ -40,7 +41,7 @@ pub fn run() -> ExitCode {
 
 fn answer() -> Result<()> {
     let [soon, later] = [PATIENCE, COLD_PATIENCE].map(|patience| Instant::now() + clock::patience(patience));
-    let Some(payload) = by(soon, read_payload).transpose()? else { return Ok(()) };
+    let Some(payload) = read_payload(later)? else { return Ok(()) };
     let folder = super::launch_folder().or_else(|| payload["cwd"].as_str().map(PathBuf::from));
     let (Some(folder), Some(event), false) = (folder, payload["hook_event_name"].as_str(), super::should_stay_out())
     else {
@@ -63,7 +64,7 @@ fn answer() -> Result<()> {
     if recorder.settings.is_excluded() {
         return Ok(());
     }
-    let (draft, occasion) = observe(&recorder, &turn, event, &payload);
+    let (draft, occasion) = Observer { recorder: &recorder, turn: &turn, payload: &payload }.observe(event);
     let (client, cause) = (recorder.client, draft.as_ref().map(|draft| draft.id));
     let spooled = draft
         .map(|draft| spool::write(&client.home, &Captured { place: client.place.clone(), drafts: vec![draft] }))
@@ -73,15 +74,25 @@ fn answer() -> Result<()> {
         return by(soon, move || if client.nudge()? { Ok(()) } else { keep_spool_bounded(&client.home, &file) })
             .unwrap_or(Ok(()));
     };
+    let deadline = if occasion.moment == Moment::Start { later } else { soon };
+    deliver(client, event, occasion, spooled.map_err(Into::into), deadline)
+}
+
+/// Prints what the daemon offers, and any trouble with it or with the spool file.
+fn deliver(
+    client: Client,
+    event: &str,
+    occasion: Occasion,
+    spooled: Result<Option<PathBuf>>,
+    deadline: Instant,
+) -> Result<()> {
     let (home, is_start) = (client.home.clone(), occasion.moment == Moment::Start);
-    let deadline = if is_start { later } else { soon };
     let (answer, trouble) = match by(deadline, move || client.converse::<Offer>(&Request::Inject(occasion))) {
         Some(Ok(answer)) => (Some(answer), None),
         Some(Err(error)) => (None, Some(format!("memory is not working: {error:#}"))),
         None => (None, is_start.then(|| "the daemon did not answer in time; see `retold status`".into())),
     };
     let unsaved = spooled
-        .map_err(anyhow::Error::from)
         .and_then(|file| file.filter(|_| answer.is_none()).map_or(Ok(()), |file| keep_spool_bounded(&home, &file)));
     let trouble = unsaved.err().map(|error| format!("nothing is being captured: {error}")).or(trouble);
     let (Offer { context, mut notices }, mut stream) =
@@ -104,97 +115,28 @@ fn answer() -> Result<()> {
     Ok(stream.as_mut().map_or(Ok(()), |stream| stream.write_all(&[1]))?)
 }
 
-/// What to record, and what to ask the daemon for.
-fn observe(recorder: &Recorder, turn: &Turn, event: &str, payload: &Value) -> (Option<Draft>, Option<Occasion>) {
-    let field = |name: &str| payload[name].as_str().unwrap_or_default();
-    let agent = payload["agent_id"].as_str().map(|agent| text::line(agent, 64));
-    let occasion = |moment, about: &str| Occasion {
-        moment,
-        agent: agent.clone(),
-        about: about.into(),
-        client: super::running_in(&recorder.client),
-        ..Occasion::default()
-    };
-    match event {
-        "SessionStart" => {
-            let (source, fresh) = (text::line(field("source"), 20), field("source") != "resume");
-            let draft =
-                recorder.event(turn, &[source.as_str(), &turn.prompt_id].concat(), Payload::SessionStarted { source });
-            (draft, Some(Occasion { fresh, ..occasion(Moment::Start, "") }))
-        }
-        "UserPromptSubmit" => typed(field("prompt"))
-            .map(|typed| (recorder.prompt(turn, &typed), Some(occasion(Moment::Prompt, &typed))))
-            .unwrap_or_default(),
-        "PostToolUse" | "PostToolUseFailure" => {
-            let (name, failed) = (field("tool_name"), event != "PostToolUse");
-            let call_id = payload["tool_use_id"].as_str().map_or_else(|| Id::random().to_string(), String::from);
-            if let Some(tool) =
-                ["mcp__retold__", "mcp__plugin_retold_retold__"].iter().find_map(|ours| name.strip_prefix(ours))
-            {
-                let attribution = recorder
-                    .event(turn, &call_id, Payload::MemoryAttributed {})
-                    .filter(|_| tool == "remember" && !failed);
-                return (
-                    attribution.map(|draft| Draft { subject: Some(super::memory_of_call(&call_id)), ..draft }),
-                    None,
-                );
-            }
-            let Some(call) = recorder.tool_call(
-                name,
-                &payload["tool_input"],
-                &payload["tool_response"],
-                failed.then(|| field("error")),
-            ) else {
-                return (None, None);
-            };
-            let mut asked = match (&call.command, &call.path, failed) {
-                (Some(command), _, true) => Some(occasion(Moment::Failure, command)),
-                (_, Some(path), false) => Some(occasion(Moment::File, path)),
-                _ => None,
-            };
-            // Touching a file makes the client load the instructions of its folders too.
-            if let Some((asked, folder)) = asked
-                .as_mut()
-                .zip(payload["tool_input"]["file_path"].as_str().and_then(|path| Path::new(path).parent()))
-            {
-                asked.client.launched_in = folder.into();
-            }
-            (
-                recorder.event(
-                    turn,
-                    &call_id,
-                    if failed { Payload::ToolFailed(call) } else { Payload::ToolUsed(call) },
-                ),
-                asked,
-            )
-        }
-        "Stop" => {
-            let window = payload["context_window"]["context_window_size"].as_f64().unwrap_or(200_000.0);
-            let share =
-                transcript::context_tokens(Path::new(field("transcript_path"))).map(|tokens| (tokens / window) as f32);
-            (recorder.turn_end(turn, field("last_assistant_message"), share), Some(occasion(Moment::TurnEnd, "")))
-        }
-        "SubagentStart" => (None, Some(occasion(Moment::Subagent, ""))),
-        "PreCompact" | "PostCompact" => (recorder.event(turn, &turn.prompt_id, Payload::ContextCompacted {}), None),
-        "SessionEnd" => (recorder.event(turn, &turn.prompt_id, Payload::SessionEnded {}), None),
-        _ => (None, None),
-    }
-}
-
 /// Stops at the end of the object, so a stdin that is never closed costs nothing.
-fn read_payload() -> Result<Value> {
+fn read_payload(deadline: Instant) -> Result<Option<Value>> {
     let (mut bytes, mut chunk) = (Vec::new(), vec![0; 1 << 16]);
-    loop {
+    while stdin_is_ready(clock::patience(PATIENCE).min(deadline.saturating_duration_since(Instant::now()))) {
         let length = io::stdin().read(&mut chunk)?;
         bytes.extend_from_slice(&chunk[..length]);
         ensure!(bytes.len() <= limits::HOOK_PAYLOAD, "a payload over {} bytes was not recorded", limits::HOOK_PAYLOAD);
         if length == 0 || (length < chunk.len() && bytes.trim_ascii_end().ends_with(b"}")) {
             match input::json(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}')) {
                 Err(_) if length > 0 => {}
-                parsed => return parsed,
+                parsed => return parsed.map(Some),
             }
         }
     }
+    Ok(None)
+}
+
+/// Only waiting is timed, so a payload that is there is read however busy the machine is.
+fn stdin_is_ready(patience: Duration) -> bool {
+    let mut stdin = libc::pollfd { fd: libc::STDIN_FILENO, events: libc::POLLIN, revents: 0 };
+    // SAFETY: the pointer is to one `pollfd`, which outlives the call.
+    unsafe { libc::poll(&raw mut stdin, 1, patience.as_millis() as libc::c_int) != 0 }
 }
 
 /// `None` if the work is not done by the deadline. Its thread then ends with the process.

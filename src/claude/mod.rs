@@ -3,6 +3,7 @@
 mod capture;
 pub mod hook;
 pub mod instructions;
+mod observe;
 pub mod registration;
 mod slash;
 pub mod statusline;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use retold_schemas::{
-    Memory, Source, Statement,
-    protocol::{Hit, Query, Remember, Request},
+    Memory,
+    protocol::{Hit, Query, Request},
     text,
 };
 
@@ -44,15 +44,8 @@ fn run(client: &Client, session: &Arc<str>, words: &str) -> Result<String> {
             let found: Vec<_> = hits.into_iter().map(|hit| hit.memory).collect();
             if found.is_empty() { "Nothing found.".into() } else { show::memories(&found) }
         }
-        ("remember", text) => {
-            let statement = Statement { text: text.into(), source: Source::Command, ..Statement::default() };
-            // Not tied to this conversation, whose model never sees the command and has yet to be told.
-            show::remembered(&client.call(Request::Remember(Remember {
-                statement,
-                guess_kind: true,
-                ..Remember::default()
-            }))?)
-        }
+        // Not tied to this conversation, whose model never sees the command and has yet to be told.
+        ("remember", text) => show::remembered(&client.remember(text)?),
         ("list", _) => {
             let memories = client.list(false, false)?;
             format!(

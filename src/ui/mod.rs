@@ -5,8 +5,8 @@ use std::{io::Cursor, process, thread};
 
 use anyhow::{Result, anyhow, bail};
 use retold_schemas::{
-    Id, Memory, Source, Statement, limits,
-    protocol::{Concern, Hit, Page, Preview, Project, Remember, Remembered, Request, Status},
+    Id, Memory, limits,
+    protocol::{Concern, Hit, Page, Preview, Project, Request, Status},
 };
 use serde_json::{Value, json};
 use tiny_http::{Header, Method, Response, Server};
@@ -131,14 +131,7 @@ impl Viewer {
             "review" => json!(client.call::<Vec<Concern>>(Request::Review { client: agent })?),
             "preview" => json!(client.call::<Preview>(Request::Preview { prompt: text, client: agent })?),
             "undo" => json!(client.call::<Vec<Memory>>(Request::Undo { id: Some(text) })?),
-            "remember" => {
-                let statement = Statement { text: text.into(), source: Source::Command, ..Statement::default() };
-                json!(show::remembered(&client.call::<Remembered>(Request::Remember(Remember {
-                    statement,
-                    guess_kind: true,
-                    ..Remember::default()
-                }))?))
-            }
+            "remember" => json!(show::remembered(&client.remember(&text)?)),
             "change" => {
                 let (id, change) = serde_json::from_value(given)?;
                 json!(client.call::<Vec<Memory>>(Request::Change { ids: vec![id], change })?)

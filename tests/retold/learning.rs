@@ -1,4 +1,7 @@
-use serde_json::json;
+use std::{collections::HashSet, fs, path::Path};
+
+use retold_schemas::text::letters;
+use serde_json::{Value, json};
 
 use crate::world::*;
 
@@ -45,6 +48,9 @@ fn without_the_model_requests_still_work_and_it_says_so() {
     has(world.start("b", "startup"), "以后都用中文写注释");
     assert_eq!(world.texts(&["search", "merge"]), ["From now on, squash before merging."]);
     has(world.run(&["status"]), "keywords only");
+    let told_at_start = |world: &World| world.hook("SessionStart", "c", json!({"source": "startup"})).to_string();
+    has(told_at_start(&world), "the embedding model is missing");
+    lacks(told_at_start(&World::keywords_only()), "missing");
     has(world.fails(&["wait"]), "cannot fetch the embedding model");
 }
 
@@ -282,4 +288,26 @@ fn naming_what_was_given_up_retires_it() {
         world.remember(&[text]);
     }
     assert_eq!(world.known(), ["We switched from pnpm to bun last week."]);
+}
+
+/// Stock phrases get written twice by chance.
+#[test]
+fn no_sentence_of_a_test_set_is_in_the_training_data() {
+    let lines = |folder: &str, extension: &str| -> Vec<String> {
+        let mut files = files_under(&Path::new(env!("CARGO_MANIFEST_DIR")).join(folder));
+        files.retain(|file| file.extension().is_some_and(|own| own == extension));
+        assert!(!files.is_empty());
+        files
+            .iter()
+            .flat_map(|file| fs::read_to_string(file).unwrap().lines().map(String::from).collect::<Vec<_>>())
+            .collect()
+    };
+    let rows = lines("actors/training", "tsv");
+    let trained_on: HashSet<_> = rows.iter().flat_map(|row| row.split('\t').skip(1)).map(letters).collect();
+    for case in lines("benches", "jsonl") {
+        let case: Value = serde_json::from_str(&case).unwrap();
+        for text in ["prompt", "text", "query", "first", "second"].iter().filter_map(|field| case[field].as_str()) {
+            assert!(letters(text).is_empty() || !trained_on.contains(&letters(text)), "{text}");
+        }
+    }
 }

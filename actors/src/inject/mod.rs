@@ -85,6 +85,7 @@ impl Actor for Injector {
         let (faults, troubles): (Vec<_>, Vec<_>) = shared.health.take_news().into_iter().unzip();
         let (context, injection) = selection.finish(told);
         notices.extend(troubles.into_iter().chain(notices::overflow(&injection, &views.fold, &place)));
+        notices.extend(notices::missing_model(&shared.home, &settings, &occasion));
         let draft = Draft::local(Payload::MemoriesInjected(injection.clone()), Some(place.project), clock::now());
         let draft =
             Draft { causes: occasion.cause.into_iter().collect(), ..draft.in_session(Some(occasion.session.clone())) };

@@ -3,6 +3,8 @@
 use retold_replay::fold::{Fold, Notice};
 use retold_schemas::{Id, Injection, Moment, Place, State, protocol::Occasion, settings::Settings, text};
 
+use crate::{home::Home, model};
+
 const QUOTED: usize = 60;
 const RETIREMENTS_AT_ONCE: usize = 3;
 
@@ -63,4 +65,12 @@ pub fn overflow(injection: &Injection, fold: &Fold, place: &Place) -> Option<Str
             let rules = text::count(injection.rules_left_out, "rule", "rules");
             format!("{rules} did not fit inject_max_tokens, and will be sent only when a prompt calls for it")
         })
+}
+
+/// The plugin fetches nothing, so its users may hear of this nowhere else.
+pub fn missing_model(home: &Home, settings: &Settings, occasion: &Occasion) -> Option<String> {
+    let wanted = home.model_folder(settings).filter(|_| occasion.moment == Moment::Start)?;
+    let remedy = "`retold wait` fetches it";
+    (!model::is_present(&wanted))
+        .then(|| format!("the embedding model is missing, so less is learnt and found; {remedy}"))
 }
