@@ -15,7 +15,7 @@ use crate::{
         sentences::typed_lines,
     },
     clock,
-    embedding::{Embedding, Purpose, Spec},
+    embedding::{Embedding, Query, Spec},
     shared::Shared,
     workers::{Embedder, Lane, Worker},
 };
@@ -35,7 +35,7 @@ pub fn gist(prompt: &str) -> String {
 #[derive(Clone, Default)]
 pub(crate) struct Recall {
     text: String,
-    vector: Option<(Arc<Embedding>, Vec<f32>)>,
+    embedded: Option<(Arc<Embedding>, Query)>,
 }
 
 impl Recall {
@@ -48,26 +48,25 @@ impl Recall {
                 && Spec::of(&shared.settings()).as_ref() == Some(&embedding.card.spec)
         };
         let Some(embedding) = serving.filter(|embedding| !is_down(embedding)) else {
-            return Self { text: text.into(), vector: None };
+            return Self { text: text.into(), embedded: None };
         };
-        let (shared, lane, query) = (shared.clone(), lane.clone(), vec![text.to_owned()]);
+        let (shared, lane, owned) = (shared.clone(), lane.clone(), text.to_owned());
         let (is_remote, watching) = (embedding.card.spec.is_remote(), shared.clone());
         // A task of its own, so that running out of patience does not abandon the model's loading.
         let embedded = tokio::spawn(async move {
-            let vector =
-                embedding.embed(&shared, &lane, query, Purpose::Query).await.ok().and_then(|mut vectors| vectors.pop());
-            if vector.is_none() && is_remote {
+            let query = embedding.query(&shared, &lane, owned).await.ok();
+            if query.is_none() && is_remote {
                 shared.poke();
             }
-            Some((embedding, vector?))
+            Some((embedding, query?))
         });
         let answer = tokio::time::timeout(clock::patience(patience), embedded).await;
         watching.health.note_answer(is_remote && answer.is_err());
-        Self { text: text.into(), vector: answer.ok().and_then(Result::ok).flatten() }
+        Self { text: text.into(), embedded: answer.ok().and_then(Result::ok).flatten() }
     }
 
     pub fn vector_of(&self, record: &Record) -> Option<Vec<f32>> {
-        self.vector.as_ref()?.0.space.vector(record.fingerprint)
+        self.embedded.as_ref()?.0.space.vector(record.fingerprint)
     }
 
     /// For a person who is searching.
@@ -94,25 +93,24 @@ impl Recall {
 
     /// The memories that an agent given the text as a prompt should know.
     pub fn needed<'a>(&self, views: &Views, candidates: &[&'a Record], recency_weight: f64) -> Vec<Ranked<'a>> {
-        let embedded = self.vector.as_ref().filter(|_| self.evidence_for_prompts() == Evidence::Adapted);
-        let (adapted, ask) =
-            (embedded.map(|(embedding, vector)| (embedding, Adapted::new(vector))), self.ask(recency_weight));
+        let adapted = self.embedded.as_ref().and_then(|(it, query)| Some((it, Adapted::new(query.reading.as_ref()?))));
+        let ask = self.ask(recency_weight);
         let meaning = adapted.as_ref().map(|(embedding, adapted)| adapted.meaning(&embedding.space)).or(ask.meaning);
         judged(views, candidates, &Ask { meaning, ..ask })
     }
 
     pub fn evidence_for_prompts(&self) -> Evidence {
-        match &self.vector {
+        match &self.embedded {
             None => Evidence::Keywords,
-            Some((embedding, _)) if embedding.card.spec.is_remote() => Evidence::Cosine,
+            Some((_, Query { reading: None, .. })) => Evidence::Cosine,
             Some(_) => Evidence::Adapted,
         }
     }
 
     fn ask(&self, recency_weight: f64) -> Ask<'_> {
-        let meaning = self.vector.as_ref().map(|(it, vector)| Meaning {
+        let meaning = self.embedded.as_ref().map(|(it, query)| Meaning {
             space: &it.space,
-            vector,
+            vector: &query.vector,
             calibration: it.card.calibration,
             unadapted: None,
         });

@@ -3,7 +3,7 @@
 use retold_actors::{
     classify::{
         net::{Linear, softmax},
-        relevance::{SHARPNESS, SILENCE},
+        relevance::{READING, SHARPNESS, SILENCE},
     },
     model::{WIDTH, multiply},
 };
@@ -11,7 +11,7 @@ use retold_actors::{
 /// Keeps the change small, so that what the model knows of other fields is not lost.
 const SHRINKAGE: f32 = 0.018;
 
-/// The vectors of one project, end to end.
+/// The vectors of one project's memories and the readings of its prompts, end to end.
 pub struct Project {
     pub memories: Vec<f32>,
     pub prompts: Vec<f32>,
@@ -20,15 +20,16 @@ pub struct Project {
 }
 
 pub fn fit(projects: &[&Project]) -> Linear {
-    let mut adapter = Linear { weights: vec![0.0; WIDTH * WIDTH], bias: vec![0.0; WIDTH] };
+    let mut adapter = Linear { weights: vec![0.0; WIDTH * READING], bias: vec![0.0; WIDTH] };
     let prompts: Vec<f32> = projects.iter().flat_map(|project| &project.prompts).copied().collect();
-    let (mut momentum, count, prompts) = (adapter.weights.clone(), prompts.len() / WIDTH, transposed(&prompts));
-    for _ in 0..80 {
+    let (mut momentum, count, prompts) =
+        (adapter.weights.clone(), prompts.len() / READING, transposed(&prompts, READING));
+    for _ in 0..110 {
         let errors: Vec<f32> = projects.iter().flat_map(|project| errors(&adapter, project)).collect();
-        let gradient = multiply(&transposed(&errors), &prompts, count);
+        let gradient = multiply(&transposed(&errors, WIDTH), &prompts, count);
         for ((weight, momentum), gradient) in adapter.weights.iter_mut().zip(&mut momentum).zip(gradient) {
             *momentum = 0.9 * *momentum + gradient * SHARPNESS / count as f32 + SHRINKAGE * *weight;
-            *weight -= 0.1 * *momentum;
+            *weight -= 0.07 * *momentum;
         }
     }
     adapter
@@ -36,8 +37,9 @@ pub fn fit(projects: &[&Project]) -> Linear {
 
 /// The gradient of the loss in each moved prompt.
 fn errors(adapter: &Linear, project: &Project) -> Vec<f32> {
+    let own = project.prompts.chunks(READING).flat_map(|reading| &reading[..WIDTH]);
     let moved: Vec<f32> =
-        adapter.apply(&project.prompts).iter().zip(&project.prompts).map(|(change, value)| value + change).collect();
+        adapter.apply(&project.prompts).iter().zip(own).map(|(change, value)| value + change).collect();
     let (scores, count) = (multiply(&moved, &project.memories, WIDTH), project.memories.len() / WIDTH);
     let mut errors = Vec::new();
     for (scores, relevant) in scores.chunks(count).zip(&project.relevant) {
@@ -45,9 +47,9 @@ fn errors(adapter: &Linear, project: &Project) -> Vec<f32> {
         relevant.iter().for_each(|place| chances[*place] -= (relevant.len() as f32).recip());
         errors.extend(&chances[..count]);
     }
-    multiply(&errors, &transposed(&project.memories), count)
+    multiply(&errors, &transposed(&project.memories, WIDTH), count)
 }
 
-fn transposed(rows: &[f32]) -> Vec<f32> {
-    (0..WIDTH).flat_map(|column| rows[column..].iter().step_by(WIDTH)).copied().collect()
+fn transposed(rows: &[f32], width: usize) -> Vec<f32> {
+    (0..width).flat_map(|column| rows[column..].iter().step_by(width)).copied().collect()
 }

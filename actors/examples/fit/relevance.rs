@@ -4,9 +4,9 @@ use rayon::prelude::*;
 use retold_actors::{
     classify::{
         net::{Ensemble, Net},
-        relevance::{self, Adapted, Evidence},
+        relevance::{self, Adapted, Evidence, READING},
     },
-    embedding::calibration,
+    embedding::{QUERY_TOKENS, calibration},
     model::{Model, WIDTH},
     recall::gist,
 };
@@ -70,8 +70,8 @@ pub fn fit(model: &Model) -> Result {
             projects.iter().enumerate().flat_map(|project| STORES.map(|shares| (project, shares)))
         {
             let own = Some(id(number, usize::MAX));
-            for ((text, vector), relevant) in
-                project.prompts.iter().zip(project.vectors.prompts.chunks(WIDTH)).zip(&project.vectors.relevant)
+            for ((text, reading), relevant) in
+                project.prompts.iter().zip(project.vectors.prompts.chunks(READING)).zip(&project.vectors.relevant)
             {
                 let relevant: Vec<_> = relevant.iter().map(|place| id(number, *place)).collect();
                 let share_of = |record: &Record| match record.memory.project == own {
@@ -80,7 +80,7 @@ pub fn fit(model: &Model) -> Result {
                     false => shares.1,
                 };
                 let stored: Vec<_> = views.fold.existing().filter(|record| rng.f32() < share_of(record)).collect();
-                let adapted = Adapted::by(&adapters[number % FOLDS], vector);
+                let (adapted, vector) = (Adapted::by(&adapters[number % FOLDS], reading), &reading[..WIDTH]);
                 let meaning = match evidence {
                     Evidence::Keywords => None,
                     Evidence::Cosine => {
@@ -119,7 +119,7 @@ pub fn fit(model: &Model) -> Result {
 }
 
 fn embed(model: &Model, texts: &[String]) -> Result<Vec<Vec<f32>>> {
-    Ok(texts.par_iter().map(|text| model.embed(text, 96)).collect::<Result<_, _>>()?)
+    Ok(texts.par_iter().map(|text| model.embed(text, QUERY_TOKENS)).collect::<Result<_, _>>()?)
 }
 
 fn project(model: &Model, rows: &[Vec<String>]) -> Result<Project> {
@@ -129,9 +129,10 @@ fn project(model: &Model, rows: &[Vec<String>]) -> Result<Project> {
     };
     let relevant = prompts.iter().map(|prompt| places(&prompt[1])).collect();
     let [memories, prompts] = [memories, prompts].map(|rows| rows.iter().map(|row| gist(&row[2])).collect::<Vec<_>>());
+    let readings = prompts.par_iter().map(|text| Ok(relevance::reading(&model.encode(text, QUERY_TOKENS)?)));
     let vectors = adapter::Project {
         memories: embed(model, &memories)?.concat(),
-        prompts: embed(model, &prompts)?.concat(),
+        prompts: readings.collect::<Result<Vec<_>>>()?.concat(),
         relevant,
     };
     Ok(Project { memories, prompts, vectors })

@@ -8,13 +8,16 @@ use retold_replay::{
 };
 
 use super::net::{Ensemble, Input, Linear};
-use crate::model::dot;
+use crate::model::{Encoding, WIDTH, dot};
 
 /// How many of the best-ranked memories are weighed.
 pub const CANDIDATES: usize = 24;
 /// The adapter is fitted as a softmax of this sharpness, in which "no memory" has this cosine.
 pub const SHARPNESS: f32 = 20.0;
 pub const SILENCE: f32 = 0.66;
+const LAYERS_READ: [usize; 3] = [0, 2, 4];
+/// The length of a [`reading`].
+pub const READING: usize = WIDTH * (1 + LAYERS_READ.len());
 
 static ADAPTER: LazyLock<Ensemble> = LazyLock::new(|| Ensemble::from_bytes(include_bytes!("../../weights/adapter")));
 static NETS: LazyLock<[Ensemble; 3]> = LazyLock::new(|| {
@@ -34,6 +37,12 @@ pub enum Evidence {
     Adapted,
 }
 
+/// What the adapter sees of a prompt: its vector, then its mean token in earlier layers, which keep more of the words.
+pub fn reading(prompt: &Encoding) -> Vec<f32> {
+    let means = LAYERS_READ.into_iter().flat_map(|layer| prompt.mean(layer));
+    prompt.vector().into_iter().chain(means.map(|value| value * 0.6)).collect()
+}
+
 /// A prompt's vector, moved towards the memories that such prompts need and away from all if it needs none.
 /// Only the prompt is changed, so stored vectors stay the model's own. Fitted to the embedded model.
 pub struct Adapted<'a> {
@@ -42,12 +51,13 @@ pub struct Adapted<'a> {
 }
 
 impl<'a> Adapted<'a> {
-    pub fn new(own: &'a [f32]) -> Self {
-        Self::by(&ADAPTER.0[0].0[0], own)
+    pub fn new(reading: &'a [f32]) -> Self {
+        Self::by(&ADAPTER.0[0].0[0], reading)
     }
 
-    pub fn by(adapter: &Linear, own: &'a [f32]) -> Self {
-        Self { own, moved: adapter.apply(own).iter().zip(own).map(|(change, value)| value + change).collect() }
+    pub fn by(adapter: &Linear, reading: &'a [f32]) -> Self {
+        let own = &reading[..WIDTH];
+        Self { own, moved: adapter.apply(reading).iter().zip(own).map(|(change, value)| value + change).collect() }
     }
 
     /// The moved vector's length is part of its verdict, so it is put back after the cosine.
@@ -91,9 +101,9 @@ pub fn blended(by_net: Vec<f32>, cosines: &[Option<f32>], evidence: Evidence) ->
 /// come near the best.
 pub fn chosen(chances: &[f32], evidence: Evidence) -> Vec<bool> {
     let falling = falling(chances.iter().copied());
-    let speaks = falling.iter().take(3).sum::<f32>() > if evidence == Evidence::Adapted { 0.34 } else { 0.24 };
+    let speaks = falling.iter().take(3).sum::<f32>() > if evidence == Evidence::Adapted { 0.32 } else { 0.24 };
     let joins = |chance: f32| {
-        chance >= falling[0] / 5.0
+        chance >= falling[0] / 6.0
             && (chance > 0.3 || falling.get(4).is_none_or(|fifth| chance > *fifth) || chance == falling[0])
     };
     chances.iter().map(|chance| speaks && joins(*chance)).collect()

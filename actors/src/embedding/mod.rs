@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use spaces::Spaces;
 
-use crate::{Error, Result, model, providers, shared::Shared, workers::Lane};
+use crate::{Error, Result, classify::relevance, model, providers, shared::Shared, workers::Lane};
 
 const DOCUMENT_TOKENS: usize = 256;
 pub const QUERY_TOKENS: usize = 96;
@@ -90,7 +90,7 @@ impl Spec {
         purpose: Purpose,
     ) -> Result<Vec<Vec<f32>>> {
         if !self.is_remote() {
-            let model = shared.model().await.ok_or_else(|| Error::Unavailable("the model is not on disk".into()))?;
+            let model = embedded_model(shared).await?;
             let limit = if matches!(purpose, Purpose::Query) { QUERY_TOKENS } else { DOCUMENT_TOKENS };
             return lane.run(move || texts.iter().map(|text| model.embed(text, limit)).collect()).await;
         }
@@ -104,6 +104,10 @@ impl Spec {
         let whole = units.len() == texts.len() && units.iter().all(usable);
         whole.then_some(units).ok_or_else(|| Error::Unavailable(format!("{self} returned missing or empty vectors")))
     }
+}
+
+async fn embedded_model(shared: &Shared) -> Result<Arc<model::Model>> {
+    shared.model().await.ok_or_else(|| Error::Unavailable("the model is not on disk".into()))
 }
 
 impl fmt::Display for Spec {
@@ -128,7 +132,24 @@ pub(crate) struct Embedding {
     pub space: Arc<Space>,
 }
 
+#[derive(Clone)]
+pub(crate) struct Query {
+    pub vector: Vec<f32>,
+    /// For the adapter, which only the embedded model has.
+    pub reading: Option<Vec<f32>>,
+}
+
 impl Embedding {
+    pub async fn query(&self, shared: &Shared, lane: &Lane, text: String) -> Result<Query> {
+        if self.card.spec.is_remote() {
+            let vector = self.embed(shared, lane, vec![text], Purpose::Query).await?.concat();
+            return Ok(Query { vector, reading: None });
+        }
+        let model = embedded_model(shared).await?;
+        let encoding = lane.run(move || model.encode(&text, QUERY_TOKENS)).await?;
+        Ok(Query { vector: encoding.vector(), reading: Some(relevance::reading(&encoding)) })
+    }
+
     pub async fn embed(
         &self,
         shared: &Shared,

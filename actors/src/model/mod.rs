@@ -44,6 +44,13 @@ impl Encoding {
         unit(&self.states[LAYERS][..WIDTH])
     }
 
+    /// The direction of the mean token, the two markers aside.
+    pub fn mean(&self, layer: usize) -> Vec<f32> {
+        let words = 1..(self.tokens.len() - 1).max(2);
+        let sum = |column: usize| words.clone().map(|token| self.state(layer, token)[column]).sum();
+        unit(&(0..WIDTH).map(sum).collect::<Vec<f32>>())
+    }
+
     pub fn state(&self, layer: usize, token: usize) -> &[f32] {
         &self.states[layer][token * WIDTH..][..WIDTH]
     }
