@@ -101,7 +101,7 @@ pub fn blended(by_net: Vec<f32>, cosines: &[Option<f32>], evidence: Evidence) ->
 /// come near the best.
 pub fn chosen(chances: &[f32], evidence: Evidence) -> Vec<bool> {
     let falling = falling(chances.iter().copied());
-    let speaks = falling.iter().take(3).sum::<f32>() > if evidence == Evidence::Adapted { 0.32 } else { 0.24 };
+    let speaks = falling.iter().take(3).sum::<f32>() > if evidence == Evidence::Adapted { 0.34 } else { 0.24 };
     let joins = |chance: f32| {
         chance >= falling[0] / 6.0
             && (chance > 0.3 || falling.get(4).is_none_or(|fifth| chance > *fifth) || chance == falling[0])
