@@ -15,7 +15,7 @@ use crate::{Result, failpoint, files};
 
 const TREES: usize = 16;
 /// Real embeddings need far more than arroy's default; `cargo bench` reports the recall that this gives.
-const SEARCH_K: NonZeroUsize = NonZeroUsize::new(14_000).expect("not zero");
+const SEARCH_K: NonZeroUsize = NonZeroUsize::new(16_000).expect("not zero");
 
 pub struct Forest {
     folder: PathBuf,
