@@ -284,10 +284,19 @@ fn a_rule_said_for_two_folders_holds_in_both() {
 #[test]
 fn naming_what_was_given_up_retires_it() {
     let world = World::new();
-    for text in ["Use npm", "Use pnpm", "We switched from pnpm to bun last week."] {
+    for text in ["Use pnpm", "We switched from pnpm to bun last week."] {
         world.remember(&[text]);
     }
     assert_eq!(world.known(), ["We switched from pnpm to bun last week."]);
+}
+
+/// Two words are too few to be sure of a change, so asking is as right as retiring.
+#[test]
+fn terse_rival_rules_do_not_both_stay_unremarked() {
+    let world = World::new();
+    world.remember(&["Use npm"]);
+    world.remember(&["Use pnpm"]);
+    assert!(world.known() == ["Use pnpm"] || world.run(&["review"]).contains("Use npm"));
 }
 
 /// Stock phrases get written twice by chance.

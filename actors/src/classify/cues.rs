@@ -155,7 +155,9 @@ pub fn abandoned(text: &str) -> Option<&str> {
 
 pub fn takes_back(text: &str) -> bool {
     pattern!(TAKING_BACK = r"(?i)\b(?:take that back|forget what I (?:just )?said)\b|当我没说|作废[了吧。]*$");
-    text.len() < 80 && TAKING_BACK.is_match(text)
+    pattern!(FORGETTING = r"(?i)^(?:please )?forget (?:about )?(?:the|my|our)(?: \S+){1,3}$|^请?忘掉[^，,了]{2,10}$");
+    let is_an_order = FORGETTING.is_match(text) && !LIMITED_TO_NOW.is_match(text) && !is_question(text);
+    text.len() < 80 && (is_an_order || TAKING_BACK.is_match(text))
 }
 
 pub fn negates(text: &str) -> bool {
@@ -185,6 +187,16 @@ pub fn retracted_topic(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_short_order_to_forget_takes_back() {
+        for text in ["Forget the proxy port.", "please forget about my editor", "忘掉测试账号"] {
+            assert!(takes_back(text), "{text}");
+        }
+        for text in ["forget it", "forget the tests for now", "don't forget the changelog", "忘了加索引"] {
+            assert!(!takes_back(text), "{text}");
+        }
+    }
 
     #[test]
     fn requests_are_told_from_other_uses_of_the_words() {
