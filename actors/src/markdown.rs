@@ -20,7 +20,7 @@ pub fn passages(document: &str) -> Vec<Passage> {
     let (mut passages, mut headings, mut depth, mut joining) = (Vec::<Passage>::new(), BTreeMap::new(), 0, false);
     let options = Options::ENABLE_TABLES | Options::ENABLE_YAML_STYLE_METADATA_BLOCKS;
     for (event, range) in Parser::new_ext(document, options).into_offset_iter() {
-        let (source, rest) = (document[range.clone()].trim(), document[range.end..].trim_start());
+        let source = document[range.clone()].trim();
         let text = match event {
             Event::Start(Tag::List(_)) if depth == 0 => {
                 joining &= source.len() < LONGEST_JOINED;
@@ -38,7 +38,7 @@ pub fn passages(document: &str) -> Vec<Passage> {
                         let title = source.lines().next().unwrap_or_default().trim_matches(['#', ' ']);
                         headings.split_off(&level);
                         joining = false;
-                        if !is_a_rule_by_itself(title, level, rest) {
+                        if !is_a_rule_by_itself(title, level, document[range.end..].trim_start()) {
                             headings.extend((level > HeadingLevel::H1).then(|| (level, unwrapped(title))));
                             continue;
                         }

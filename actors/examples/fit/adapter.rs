@@ -3,7 +3,7 @@
 use retold_actors::{
     classify::{
         net::{Linear, softmax},
-        relevance::{READING, SHARPNESS, SILENCE},
+        relevance::{READING, SHARPNESS, SILENCE, moved},
     },
     model::{WIDTH, multiply},
 };
@@ -37,9 +37,7 @@ pub fn fit(projects: &[&Project]) -> Linear {
 
 /// The gradient of the loss in each moved prompt.
 fn errors(adapter: &Linear, project: &Project) -> Vec<f32> {
-    let own = project.prompts.chunks(READING).flat_map(|reading| &reading[..WIDTH]);
-    let moved: Vec<f32> =
-        adapter.apply(&project.prompts).iter().zip(own).map(|(change, value)| value + change).collect();
+    let moved = moved(adapter, &project.prompts);
     let (scores, count) = (multiply(&moved, &project.memories, WIDTH), project.memories.len() / WIDTH);
     let mut errors = Vec::new();
     for (scores, relevant) in scores.chunks(count).zip(&project.relevant) {

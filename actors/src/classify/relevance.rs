@@ -43,6 +43,12 @@ pub fn reading(prompt: &Encoding) -> Vec<f32> {
     prompt.vector().into_iter().chain(means.map(|value| value * 0.6)).collect()
 }
 
+/// For readings laid end to end, each one's vector with the adapter's change added.
+pub fn moved(adapter: &Linear, readings: &[f32]) -> Vec<f32> {
+    let own = readings.chunks(READING).flat_map(|reading| &reading[..WIDTH]);
+    adapter.apply(readings).iter().zip(own).map(|(change, value)| value + change).collect()
+}
+
 /// A prompt's vector, moved towards the memories that such prompts need and away from all if it needs none.
 /// Only the prompt is changed, so stored vectors stay the model's own. Fitted to the embedded model.
 pub struct Adapted<'a> {
@@ -56,8 +62,7 @@ impl<'a> Adapted<'a> {
     }
 
     pub fn by(adapter: &Linear, reading: &'a [f32]) -> Self {
-        let own = &reading[..WIDTH];
-        Self { own, moved: adapter.apply(reading).iter().zip(own).map(|(change, value)| value + change).collect() }
+        Self { own: &reading[..WIDTH], moved: moved(adapter, reading) }
     }
 
     /// The moved vector's length is part of its verdict, so it is put back after the cosine.
