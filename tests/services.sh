@@ -60,7 +60,8 @@ test_with_ollama() {
   export OLLAMA_URL=http://127.0.0.1:11434
   curl -fs --retry 30 --retry-delay 1 --retry-connrefused "$OLLAMA_URL" >/dev/null
   for model in minilm smol; do (cd "$tools/$model" && ollama create "$model" >>"$tools/ollama.log" 2>&1); done
-  cargo test --offline --test retold -- --ignored ollama
+  # Ollama's threads spin while they wait, so two busy models on few cores slow each other tenfold.
+  cargo test --offline --test retold -- --ignored --test-threads 1 ollama
 }
 
 if [ "${1:-}" = --in-namespace ]; then
