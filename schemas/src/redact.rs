@@ -21,6 +21,12 @@ const KEY_WORDS: &[&str] = &[
     "secret", "token", "apikey", "api_key", "api-key", "api key", "_key", "accesskey", "access key", "secretkey", "secret_key_base",
     "secret key", "accountkey", "credential", "credentials", "bearer", "authorization: basic", "密钥", "秘钥", "令牌",
 ];
+/// Programs, each with the short option that gives it a password.
+#[rustfmt::skip]
+const OPTIONS: &[(&str, &str)] = &[
+    ("curl ", " -u "), ("curl ", " --user "), ("mysql", " -p"), ("mariadb", " -p"), ("sshpass ", " -p "),
+    ("docker login", " -p "), ("podman login", " -p "), ("redis-cli ", " -a "), ("mongosh ", " -p "),
+];
 const ASSIGNING: &[&str] = &["=>", ":=", "=", ":", "："];
 const SAYING: &[&str] =
     &["is now ", "is ", "was ", "就是", "是", "为", "改成了", "改成", "改为", "设为", "设置为", "换成"];
@@ -36,10 +42,8 @@ pub fn redact_within(text: &str, max_bytes: usize) -> String {
     let text = masked(&text, private_keys(&text).collect());
     let text = crate::text::cut(&text, max_bytes);
     let lower = text.to_ascii_lowercase();
-    masked(
-        &text,
-        tokens(&text).chain(url_credentials(&text)).chain(logins(&text)).chain(named_values(&text, &lower)).collect(),
-    )
+    let known_forms = tokens(&text).chain(url_credentials(&text)).chain(logins(&text)).chain(arguments(&text));
+    masked(&text, known_forms.chain(named_values(&text, &lower)).collect())
 }
 
 fn masked(text: &str, mut secrets: Vec<Range<usize>>) -> String {
@@ -54,22 +58,35 @@ fn masked(text: &str, mut secrets: Vec<Range<usize>>) -> String {
     clean + &text[done..]
 }
 
-/// Spans may nest, and one that is never closed runs to the end.
+/// Where a span opens that takes the rest of the text with it.
+pub fn unclosed_private_tag(text: &str) -> Option<usize> {
+    private_spans(text).1
+}
+
 fn without_private_spans(text: &str) -> String {
-    let (mut kept, mut depth, mut done) = (String::with_capacity(text.len()), 0, 0);
+    let (closed, open) = private_spans(text);
+    let (mut kept, mut done) = (String::with_capacity(text.len()), 0);
+    for span in closed {
+        kept.push_str(&text[done..span.start]);
+        done = span.end;
+    }
+    kept + &text[done..open.unwrap_or(text.len())]
+}
+
+/// The closed spans, which may nest, and the start of an open one. A tag in backticks is only being spoken of.
+fn private_spans(text: &str) -> (Vec<Range<usize>>, Option<usize>) {
+    let (mut closed, mut start, mut depth) = (Vec::new(), 0, 0);
     for (at, _) in text.match_indices('<') {
         let is = |tag: &str| text.get(at..at + tag.len()).is_some_and(|found| found.eq_ignore_ascii_case(tag));
-        if is("<private>") {
-            if depth == 0 {
-                kept.push_str(&text[done..at]);
-            }
+        if is("<private>") && !(is("<private>`") && text[..at].ends_with('`')) {
+            start = if depth == 0 { at } else { start };
             depth += 1;
         } else if depth > 0 && is("</private>") {
             depth -= 1;
-            done = at + "</private>".len();
+            closed.extend((depth == 0).then_some(start..at + "</private>".len()));
         }
     }
-    if depth == 0 { kept + &text[done..] } else { kept }
+    (closed, (depth > 0).then_some(start))
 }
 
 fn private_keys(text: &str) -> impl Iterator<Item = Range<usize>> {
@@ -122,6 +139,23 @@ fn logins(text: &str) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
+/// "mysql -u root -pWinter2026"
+fn arguments(text: &str) -> impl Iterator<Item = Range<usize>> {
+    OPTIONS.iter().flat_map(move |(program, option)| {
+        text.match_indices(program).filter_map(move |(at, _)| {
+            let (before, rest) = window(&text[at..]).split_once(option)?;
+            let is_same_command = !before.replace("\\\n", "").contains(['\n', '|', ';']) && !before.contains("&&");
+            let word = match rest.strip_prefix(['"', '\'']) {
+                Some(quoted) => quoted.split(&rest[..1]).next()?,
+                None => rest.split(|c: char| !c.is_ascii_graphic() || "\"'`".contains(c)).next()?,
+            };
+            let password = if *program == "curl " { word.split_once(':')?.1 } else { word };
+            let is_a_port_map = word.contains(':') && !word.contains(char::is_alphabetic);
+            (is_same_command && !is_a_port_map && !is_placeholder(password)).then(|| range_in(text, password))
+        })
+    })
+}
+
 /// Values that follow a word such as "password", in an assignment, a flag or a sentence.
 fn named_values<'a>(text: &'a str, lower: &'a str) -> impl Iterator<Item = Range<usize>> + 'a {
     let words = PASSWORD_WORDS.iter().map(|word| (word, true)).chain(KEY_WORDS.iter().map(|word| (word, false)));
@@ -134,7 +168,7 @@ fn named_values<'a>(text: &'a str, lower: &'a str) -> impl Iterator<Item = Range
             let is_a_column =
                 *word == "_key" && value.contains('_') && !value.bytes().any(|byte| byte.is_ascii_uppercase());
             let secret = match is_password {
-                false if is_a_column => false,
+                false if is_a_column || before.ends_with("design ") => false,
                 true => value.len() >= 4 && (assigned || mixed),
                 false => {
                     (value.len() >= 12 && mixed) || (assigned && value.len() >= 8 && (mixed || !word.ends_with("_key")))
@@ -149,8 +183,15 @@ fn named_values<'a>(text: &'a str, lower: &'a str) -> impl Iterator<Item = Range
 fn value_after(after: &str, is_being_set: bool) -> Option<(&str, bool)> {
     const QUOTES: [char; 3] = ['"', '\'', '`'];
     const BLANKS: [char; 2] = [' ', '\t'];
+    const BOLD: &str = "**";
     if let Some((content, _)) = after.strip_prefix('>').and_then(|element| element.split_once("</")) {
         return Some((content, true));
+    }
+    let after = after.strip_prefix(BOLD).unwrap_or(after);
+    // A table's next cell or YAML's next line, where types and nested keys stand too.
+    if let Some(next) = [" | ", ":\n ", ":\r\n "].iter().find_map(|gap| after.strip_prefix(gap)) {
+        let word = next.split_whitespace().next()?.trim_matches(QUOTES);
+        return (word.len() >= 6 && !word.contains(['(', ':'])).then_some((word, false));
     }
     let named = after.trim_start_matches('\\').strip_prefix(QUOTES).unwrap_or(after).trim_start_matches(BLANKS);
     // "the password for the staging box is …", and `password: string = …`
@@ -164,11 +205,12 @@ fn value_after(after: &str, is_being_set: bool) -> Option<(&str, bool)> {
         return None;
     }
     let rest = named[link.map_or(0, |link| link.len())..].trim_start_matches([' ', '\t', ':', '：']);
+    let rest = rest.trim_start_matches(BOLD).trim_start_matches(BLANKS);
     if let Some(quoted) = rest.trim_start_matches('\\').strip_prefix(['"', '\'', '`', '“', '「']) {
         return Some((quoted.split(['"', '\'', '`', '”', '」', '\n']).next()?.trim_end_matches('\\'), link.is_some()));
     }
     let word = rest.split(|c: char| !c.is_ascii_graphic() || QUOTES.contains(&c) || c == ';').next()?;
-    let word = word.trim_end_matches(['.', ',', ')', '}']);
+    let word = word.trim_end_matches(['.', ',', ')', '}']).trim_end_matches(BOLD);
     let closes_the_line =
         rest[word.len()..].trim_start_matches('.').lines().next().is_none_or(|more| more.trim().is_empty());
     let is_adjective = word.ends_with("ed") || (word.contains('-') && link.is_some_and(|link| SAYING.contains(link)));
@@ -180,7 +222,7 @@ fn is_placeholder(value: &str) -> bool {
     #[rustfmt::skip]
     const WORDS: &[&str] = &[
         "optional", "incorrect", "invalid", "missing", "different", "unknown", "mandatory", "undefined", "secret", "string",
-        "password", "true", "false", "null", "none", "bcrypt", "argon2", "argon2id", "scrypt", "sha256", "base64",
+        "password", "true", "false", "null", "none", "bcrypt", "argon2", "argon2id", "scrypt", "sha256", "sha-256", "base64",
     ];
     let has = |test: fn(&u8) -> bool| value.as_bytes().iter().any(test);
     let looks_random = has(u8::is_ascii_digit) && has(u8::is_ascii_uppercase) && has(u8::is_ascii_lowercase);
@@ -230,6 +272,15 @@ mod tests {
             ("<password>Hunter22</password>", "<password>[redacted]</password>"),
             ("const password: string = 'hunter22'", "const password: string = '[redacted]'"),
             ("reset the password to swordfish", "reset the password to [redacted]"),
+            ("**Password:** Zq13xk7L and **pwd**: `swordfish`", "**Password:** [redacted] and **pwd**: `[redacted]`"),
+            ("the password is **Zq13xk7L**.", "the password is **[redacted]**."),
+            ("| password | Zq13xk7L |", "| password | [redacted] |"),
+            ("password:\n  Zq13xk7L\nhost: a", "password:\n  [redacted]\nhost: a"),
+            ("curl -s \\\n -u admin:swordfish a", "curl -s \\\n -u admin:[redacted] a"),
+            ("mysqldump -u root -p123456 shop", "mysqldump -u root -p[redacted] shop"),
+            ("sshpass -p 'two words' ssh -p 22 a", "sshpass -p '[redacted]' ssh -p 22 a"),
+            ("docker login -u me -p swordfish", "docker login -u me -p [redacted]"),
+            ("`<private>x</private>` y", "`` y"),
             ("密码：888888", "密码：[redacted]"),
             ("a <PRIVATE>x <private>y</private> z</private>b <private>open", "a b "),
             ("k -----BEGIN RSA PRIVATE KEY-----\nMIIE\n-----END RSA PRIVATE KEY----- z", "k [redacted] z"),
@@ -253,6 +304,12 @@ mod tests {
             "-----BEGIN CERTIFICATE-----",
             "Never log the password to stdout.",
             "the password is case-sensitive.",
+            "Wrap secrets in `<private>` and `</private>`, or just `<private>` alone",
+            "mysql -u root -p shop; docker run --name mysql -p3306:3306 && mkdir -pv a",
+            "curl -u me:$TOKEN a | sort -u b:c",
+            "| password | varchar(255) | and | token | required |",
+            "password:\n  minLength: 12",
+            "The design token is color-primary-500, and the password is SHA-256 hashed",
             "sort_key=created_at_2024 and password: SecretString",
         ] {
             assert_eq!(redact(text), text);
@@ -280,6 +337,9 @@ mod tests {
             "PRIVATE KEY-----",
             "-----END ",
             "token",
+            "**",
+            " | ",
+            "mysql -p",
             " for ",
             " is ",
             "\n",
