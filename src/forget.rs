@@ -1,6 +1,7 @@
 //! What "forget this" refers to, for the CLI, `/mem` and MCP alike.
 
 use anyhow::{Result, ensure};
+use retold_actors::recall::has_every_word;
 use retold_schemas::{
     Memory, Scope, Tier,
     protocol::{Change, Hit, Query, Request, Story},
@@ -8,6 +9,9 @@ use retold_schemas::{
 };
 
 use crate::client::Client;
+
+/// In a small store, unrelated memories reach a relevance of about 0.2.
+const LEAST_RELEVANCE: f32 = 0.25;
 
 /// The memories with these ids; or else those that the words match, literally or by meaning.
 pub fn matching(client: &Client, words: &str) -> Result<Vec<Memory>> {
@@ -25,10 +29,15 @@ pub fn matching(client: &Client, words: &str) -> Result<Vec<Memory>> {
         |hit: &Hit| hit.explain.keywords > 0.0 && hit.memory.text.to_lowercase().contains(&words.trim().to_lowercase());
     let any_literal = hits.iter().any(is_literal);
     let is_meant =
-        |hit: &Hit| if any_literal { is_literal(hit) } else { hit.explain.relevance > f32::max(0.1, best / 2.0) };
+        |hit: &Hit| if any_literal { is_literal(hit) } else { hit.explain.relevance > LEAST_RELEVANCE.max(best / 2.0) };
     let found: Vec<_> = hits.into_iter().filter(is_meant).map(|hit| hit.memory).collect();
     ensure!(!found.is_empty(), "no memory matches {:?}; search for it, and forget it by its id", text::line(words, 60));
     Ok(found)
+}
+
+/// Whether there is no need to ask: one memory matches, and by more than a likeness of meaning.
+pub fn is_plain(words: &str, found: &[Memory]) -> bool {
+    matches!(found, [only] if only.id.starts_with(words.trim()) || has_every_word(&only.text, words))
 }
 
 /// The project's own memories: neither the user's nor the team's.

@@ -61,7 +61,12 @@ pub fn json_lines(bytes: impl Read) -> impl Iterator<Item = io::Result<(usize, R
 /// JavaScript cuts strings between the halves of a surrogate pair, and writes the half as an escape.
 pub fn json(text: &str) -> Result<Value> {
     let parsed = serde_json::from_str(text).or_else(|_| serde_json::from_str(&without_lone_surrogates(text)));
-    parsed.map_err(|error| anyhow::anyhow!("not valid JSON at column {}", error.column()))
+    parsed.map_err(|error| match error.line() {
+        line if text.trim_end().contains('\n') => {
+            anyhow::anyhow!("not valid JSON at line {line}, column {}", error.column())
+        }
+        _ => anyhow::anyhow!("not valid JSON at column {}", error.column()),
+    })
 }
 
 fn without_lone_surrogates(mut text: &str) -> String {

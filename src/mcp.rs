@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use retold_schemas::{
     Id, Kind, Memory, Scope, Source, Statement, Tier, VariantNames, limits,
     protocol::{Hit, Query, Remember, Remembered, Request, Story},
@@ -166,7 +166,7 @@ fn tools() -> Vec<Tool> {
             "forget",
             "Hide memories. The user can undo it.",
             false,
-            json!({"ids": strings("Memory ids"), "query": string("Instead of ids; must match just one")}),
+            json!({"ids": strings("Memory ids"), "query": string("Instead of ids; words of just one memory")}),
             &[]
         ),
         tool("status", "The project, the number of memories, and any fault.", true, json!({}), &[]),
@@ -180,6 +180,7 @@ struct Arguments {
     text: Arc<str>,
     kind: Option<Kind>,
     scope: Option<Scope>,
+    #[serde(alias = "pinned")]
     pin: bool,
     temporary: bool,
     paths: Vec<String>,
@@ -193,6 +194,9 @@ struct Arguments {
 
 fn run(client: &Client, tool: &str, mut arguments: Value, call_id: Option<Id>) -> Result<String> {
     arguments.as_object_mut().into_iter().for_each(|given| given.retain(|_, value| !value.is_null()));
+    for (name, value) in arguments.as_object().into_iter().flatten() {
+        serde_json::from_value::<Arguments>(json!({name: value})).with_context(|| format!("`{name}`"))?;
+    }
     let arguments: Arguments = serde_json::from_value(arguments)?;
     let query = arguments.query.clone().filter(|query| !query.trim().is_empty());
     let stories = || {
@@ -228,17 +232,16 @@ fn run(client: &Client, tool: &str, mut arguments: Value, call_id: Option<Id>) -
             stories.iter().map(told).collect::<Vec<_>>().join("\n\n")
         }
         ("forget", query) => {
-            let named: Vec<_> = stories()?.into_iter().map(|story| story.memory).collect();
-            let found =
-                match query.filter(|_| named.is_empty()).map(|query| forget::matching(client, &query)).transpose()? {
-                    Some(several) if several.len() > 1 => {
-                        return Ok(format!(
-                            "Nothing forgotten, as several match. Call again with ids:\n{}",
-                            lines(several.iter())
-                        ));
-                    }
-                    found => found.unwrap_or(named),
-                };
+            let mut found: Vec<_> = stories()?.into_iter().map(|story| story.memory).collect();
+            if let Some(query) = query.filter(|_| found.is_empty()) {
+                found = forget::matching(client, &query)?;
+                if !forget::is_plain(&query, &found) {
+                    return Ok(format!(
+                        "Nothing forgotten yet. Call again with the ids meant:\n{}",
+                        lines(found.iter())
+                    ));
+                }
+            }
             ensure!(!found.is_empty(), "give `ids` or `query`");
             format!("Forgotten; `retold undo` brings it back:\n{}", lines(forget::forget(client, &found)?.iter()))
         }

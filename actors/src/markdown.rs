@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag};
-use retold_schemas::Kind;
+use retold_schemas::{Kind, text};
 
 use crate::classify::cues::{self, pattern};
 
@@ -85,7 +85,32 @@ fn unwrapped(text: &str) -> String {
 }
 
 fn squeezed(text: &str) -> String {
-    retold_schemas::text::line(text, usize::MAX)
+    text::line(text, usize::MAX)
+}
+
+/// What a document says, apart from its Markdown, spacing and letter case.
+pub struct Wording {
+    letters: String,
+    /// Where in `letters` a sentence may begin or end.
+    breaks: Vec<usize>,
+}
+
+impl Wording {
+    pub fn of(document: &str) -> Self {
+        let mut wording = Self { letters: String::new(), breaks: vec![0] };
+        for part in document.split(|c| "\n.!?:;|。！？：；".contains(c)) {
+            wording.letters += &text::letters(part);
+            wording.breaks.push(wording.letters.len());
+        }
+        wording
+    }
+
+    /// As whole sentences: "Never use pnpm workspaces" does not say "use pnpm".
+    pub fn says(&self, statement: &str) -> bool {
+        let own = text::letters(statement);
+        let is_break = |at: usize| self.breaks.binary_search(&at).is_ok();
+        !own.is_empty() && self.letters.match_indices(&own).any(|(at, _)| is_break(at) && is_break(at + own.len()))
+    }
 }
 
 #[cfg(test)]
@@ -98,6 +123,13 @@ mod tests {
             "# Notes\n## Never push to main\n\n## Empty\n## Do not\n### Git\n- rebase\n### 提交前必须跑测试\n";
         let found: Vec<_> = passages(document).into_iter().map(|passage| passage.text).collect();
         assert_eq!(found, ["Never push to main", "rebase", "提交前必须跑测试"]);
+    }
+
+    #[test]
+    fn a_document_says_only_its_whole_sentences() {
+        let wording = Wording::of("1. **Tools**: never use pnpm\n   workspaces. Sign commits!\n- 不要用 yarn");
+        assert!(["Never use pnpm workspaces.", "sign commits", "不要用 yarn。"].iter().all(|said| wording.says(said)));
+        assert!(!["use pnpm", "用 yarn", "commits", "…"].iter().any(|said| wording.says(said)));
     }
 
     #[test]

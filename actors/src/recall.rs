@@ -6,6 +6,7 @@ use retold_replay::{
     Views,
     fold::Record,
     rank::{Ask, Meaning, Ranked, rank},
+    terms::terms,
 };
 use retold_schemas::{protocol::Hit, text};
 
@@ -30,6 +31,13 @@ pub fn gist(prompt: &str) -> String {
     let ends = text::cut(prompt, READ);
     let typed = typed_lines(&ends).into_iter().map(|line| &ends[line]).collect::<Vec<_>>().join("\n");
     text::cut(if typed.len() < 24 { &ends } else { &typed }, LENGTH).replace("[…cut…]\n", "")
+}
+
+/// In any order and inflection. Chinese has no spaces to tell its words by, so there each character counts.
+pub fn has_every_word(text: &str, words: &str) -> bool {
+    let (own, wanted) = (terms(text), terms(words));
+    let has = |term: &String| own.contains(term) || term.chars().all(|c| text::is_cjk(c) && text.contains(c));
+    !wanted.is_empty() && wanted.iter().all(has)
 }
 
 #[derive(Clone, Default)]

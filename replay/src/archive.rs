@@ -11,7 +11,7 @@ use retold_schemas::{Envelope, Position, Time, encode};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Error, Layout, Log, Result,
+    Erasure, Error, Layout, Log, Result,
     files::{self, At},
     layout::FORMAT,
     log::Checkpoints,
@@ -41,27 +41,37 @@ pub fn write(log: &Log, path: &Path) -> Result<u64> {
     })
 }
 
-/// Makes a backup the store's log; the daemon must be stopped. The log that it replaces is kept among the backups,
-/// as an archive if it can still be read. Returns the number of events.
-pub fn restore(layout: &Layout, path: &Path, now: Time) -> Result<u64> {
-    layout.check_format()?;
+fn read(path: &Path) -> Result<(Header, impl Iterator<Item = Result<(Position, Envelope)>>)> {
     let not_a_backup = || Error::NotABackup(path.into());
     let mut reader = BufReader::new(GzDecoder::new(File::open(path).at(path)?));
     let header: Header = rmp_serde::from_read(&mut reader).map_err(|_| not_a_backup())?;
     if header.retold_format > FORMAT {
         return Err(Error::NewerFormat { path: path.into(), found: header.retold_format });
     }
-    let mut next = || -> Option<Entry> {
+    let mut next = move || -> Option<Entry> {
         match rmp_serde::from_read(&mut reader).ok()? {
             // Reading on to the end is what checks gzip's checksum.
             None => io::copy(&mut reader.by_ref(), &mut io::sink()).ok().map(|_| None),
             entry => Some(entry),
         }
     };
+    Ok((header, std::iter::from_fn(move || next().ok_or_else(not_a_backup).transpose())))
+}
+
+/// Also true of a backup that cannot be read to its end.
+pub fn may_hold(path: &Path, erasure: &Erasure) -> bool {
+    let is_clean = |entry: Result<(Position, Envelope)>| entry.is_ok_and(|(_, event)| !erasure.hits(&event));
+    !read(path).is_ok_and(|(_, mut events)| events.all(is_clean))
+}
+
+/// Makes a backup the store's log; the daemon must be stopped. The log that it replaces is kept among the backups,
+/// as an archive if it can still be read. Returns the number of events.
+pub fn restore(layout: &Layout, path: &Path, now: Time) -> Result<u64> {
+    layout.check_format()?;
+    let (header, events) = read(path)?;
     let kept = layout.backups().join(now.format("replaced-%Y-%m-%d-%H%M%S"));
     let readable = layout.open_log().and_then(|old| write(&old, &kept.with_extension("backup"))).is_ok();
     let (old, folder): (Vec<_>, _) = (layout.generations().collect(), layout.new_generation());
-    let events = std::iter::from_fn(|| next().ok_or_else(not_a_backup).transpose());
     let head = match Log::build(&folder, events, header.checkpoints).and_then(|log| log.ledger()) {
         Ok(ledger) => ledger.head,
         Err(error) => return files::remove(&folder).and(files::remove(&kept.with_extension("backup"))).and(Err(error)),

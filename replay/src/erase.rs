@@ -63,8 +63,12 @@ impl Erasure {
     }
 
     fn is_quoted(&self, payload: &Payload) -> bool {
-        let holds = |text: String| self.phrases.iter().any(|phrase| !phrase.is_empty() && text.contains(phrase));
-        payload.texts().into_iter().map(comparable).any(holds)
+        payload.texts().into_iter().any(|text| self.is_in_text(text))
+    }
+
+    pub fn is_in_text(&self, text: &str) -> bool {
+        let text = comparable(text);
+        self.phrases.iter().any(|phrase| !phrase.is_empty() && text.contains(phrase))
     }
 
     pub fn hits(&self, event: &Envelope) -> bool {

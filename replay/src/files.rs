@@ -64,6 +64,11 @@ pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
 
 /// Replaces a file durably and all at once, readable by its owner alone.
 pub fn write_with<T>(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
+    // The rename would put a file in the place of a device, a pipe or a link.
+    if path.metadata().is_ok_and(|found| !found.is_file()) {
+        return Err(io::Error::other("it is not a regular file")).at(path);
+    }
+    let path = &path.canonicalize().unwrap_or_else(|_| path.into());
     let folder = path.parent().unwrap_or(Path::new("."));
     make_dir(folder)?;
     let mut buffered = BufWriter::new(tempfile::NamedTempFile::new_in(folder).at(folder)?);

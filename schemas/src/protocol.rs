@@ -335,6 +335,8 @@ pub enum PurgeTarget {
 pub struct Purged {
     pub memories: Vec<Memory>,
     pub events: usize,
+    /// Anywhere within reach, the backups included. If not, nothing is touched.
+    pub was_found: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

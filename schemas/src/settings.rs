@@ -85,7 +85,7 @@ impl Settings {
         let settings: Self = toml::from_str(text).map_err(located)?;
         settings.check()?;
         for (project, table) in &settings.projects {
-            let checked = check_keys(table, PROJECT_KEYS).and_then(|()| settings.overridden(table)?.check());
+            let checked = check_project(project, table).and_then(|()| settings.overridden(table)?.check());
             checked.map_err(|error| format!("[projects.\"{project}\"]: {error}"))?;
         }
         Ok(settings)
@@ -151,6 +151,15 @@ fn check_keys(table: &Table, known: &[&str]) -> Result<(), String> {
     table.keys().try_for_each(|key| check_key(key, known))
 }
 
+fn check_project(id: &str, table: &Table) -> Result<(), String> {
+    if !(1..=32).contains(&id.len()) || !id.chars().all(|c| c.is_ascii_hexdigit()) {
+        return Err("name a project by its id; `retold config set KEY VALUE --here` does that for you".into());
+    }
+    check_keys(table, KEYS)?;
+    let global = table.keys().find(|key| !PROJECT_KEYS.contains(&key.as_str()));
+    global.map_or(Ok(()), |key| Err(format!("`{key}` cannot be set for one project")))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -163,6 +172,8 @@ mod tests {
             ("\ncapture = \"some\"", "line 2: unknown variant `some`"),
             ("recency_weight = 7", "between 0 and 1"),
             ("[projects.ab]\ntop_k = \"x\"", "[projects.\"ab\"]"),
+            ("[projects.shop]\ncapture = 'off'", "by its id"),
+            ("[projects.ab]\ndedup_enabled = false", "cannot be set for one project"),
         ] {
             let error = Settings::parse(text).unwrap_err();
             assert!(error.contains(cause), "{error}");

@@ -22,6 +22,7 @@ const EVENTS: [&str; 8] = [
     "PreCompact",
     "SessionEnd",
 ];
+const PLACES: [&str; 2] = ["RETOLD_HOME", "RETOLD_MODELS"];
 const MEM_COMMAND: &str = include_str!("mem.md");
 const SETTINGS_LIMIT: usize = 256 << 20;
 
@@ -64,8 +65,10 @@ pub fn plan(install: bool, statusline: bool) -> Result<Vec<Rewrite>> {
         let foreign = servers.get("retold").is_some_and(|server| server["args"] != json!(["mcp"]));
         ensure!(!foreign || !install, "it already has another MCP server named retold");
         if install {
-            let variables: Map<_, _> =
-                variables().map(|(name, path)| (name.into(), path.to_string_lossy().into())).collect();
+            let mut variables =
+                servers.get("retold").and_then(|known| known["env"].as_object()).cloned().unwrap_or_default();
+            variables.retain(|name, _| !PLACES.contains(&name.as_str()));
+            variables.extend(self::variables().map(|(name, path)| (name.into(), path.to_string_lossy().into())));
             servers.insert(
                 "retold".into(),
                 json!({"type": "stdio", "command": program, "args": ["mcp"], "env": variables}),
@@ -146,7 +149,7 @@ fn edit_json(
 
 fn read_json(path: &Path) -> Result<Map<String, Value>> {
     let text = if path.exists() { input::read_text(path, SETTINGS_LIMIT)? } else { String::new() };
-    match serde_json::from_str(if text.trim().is_empty() { "{}" } else { &text }).context("it is not valid JSON")? {
+    match input::json(if text.trim().is_empty() { "{}" } else { &text })? {
         Value::Object(object) => Ok(object),
         _ => bail!("it is not a JSON object"),
     }
@@ -214,6 +217,10 @@ pub fn has_plugin() -> bool {
     plugins.as_object().into_iter().flatten().any(|(name, enabled)| name.starts_with("retold@") && enabled == true)
 }
 
+pub fn hooks_are_disabled() -> bool {
+    read_json(&settings_file()).is_ok_and(|settings| settings.get("disableAllHooks") == Some(&json!(true)))
+}
+
 pub fn has_own_statusline() -> bool {
     read_json(&settings_file())
         .is_ok_and(|settings| settings.get("statusLine").is_some_and(|line| !is_ours(&line["command"], " statusline")))
@@ -233,7 +240,7 @@ pub fn shell_command() -> Result<String> {
 }
 
 fn variables() -> impl Iterator<Item = (&'static str, PathBuf)> {
-    ["RETOLD_HOME", "RETOLD_MODELS"].into_iter().filter_map(|name| Some((name, path_variable(name)?)))
+    PLACES.into_iter().filter_map(|name| Some((name, path_variable(name)?)))
 }
 
 fn settings_file() -> PathBuf {

@@ -31,6 +31,9 @@ fn run(client: &Client, session: &Arc<str>, words: &str) -> Result<String> {
         words.split_once(char::is_whitespace).map_or((words, ""), |(command, rest)| (command, rest.trim()));
     let (target, confirmed) = rest.strip_suffix("--yes").map_or((rest, false), |target| (target.trim(), true));
     Ok(match (command.to_lowercase().as_str(), rest) {
+        _ if target.starts_with("--") => {
+            "Nothing was done: /mem takes no options but --yes. `retold` in a terminal has them all.".into()
+        }
         ("" | "status", _) => {
             let status = client.call(Request::Status {
                 session: Some(session.to_string()),
@@ -60,18 +63,21 @@ fn run(client: &Client, session: &Arc<str>, words: &str) -> Result<String> {
             let changed: Vec<Memory> = client.call(Request::Undo { id: Some(id.into()).filter(|_| !id.is_empty()) })?;
             format!("Undone. Now:\n{}", show::memories(&changed[..changed.len().min(PREVIEWED)]))
         }
+        ("clear", _) if target.is_empty() => clear(client, confirmed)?,
+        ("forget", _) if ["all", "everything", "全部"].contains(&target.to_lowercase().as_str()) => {
+            clear(client, confirmed)?
+        }
         ("forget", _) => {
             let found = forget::matching(client, target)?;
-            forget_if(
-                client,
-                &found,
-                confirmed || found.len() == 1,
-                &format!("/mem forget {} --yes", text::line(target, 200)),
-            )?
+            let confirmation = format!("/mem forget {} --yes", text::line(target, 200));
+            forget_if(client, &found, confirmed || forget::is_plain(target, &found), &confirmation)?
         }
-        ("clear", _) => forget_if(client, &forget::of_project(client, false)?, confirmed, "/mem clear --yes")?,
         _ => USAGE.into(),
     })
+}
+
+fn clear(client: &Client, confirmed: bool) -> Result<String> {
+    forget_if(client, &forget::of_project(client, false)?, confirmed, "/mem clear --yes")
 }
 
 fn forget_if(client: &Client, memories: &[Memory], confirmed: bool, confirmation: &str) -> Result<String> {

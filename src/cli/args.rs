@@ -62,7 +62,7 @@ pub enum Command {
         after_help = "Examples:\n  retold edit 3fa9 --text \"The port is 5280\"\n  retold edit 3fa9 --scope user --pin"
     )]
     Edit(Edit),
-    /// Take back a memory's last change, or the project's last change
+    /// Take back a memory's last change, or the last thing that happened in the project
     Undo { id: Option<String> },
     /// Walk through new, stale and conflicting memories
     Review {

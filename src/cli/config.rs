@@ -102,7 +102,7 @@ impl Cli {
 
     fn save(&self, text: &str) -> Result<()> {
         let home = &self.client.home;
-        files::write(&home.config.canonicalize().unwrap_or_else(|_| home.config.clone()), text)?;
+        files::write(&home.config, text)?;
         home.keep_as_last_valid(text)?;
         // Any request makes a running daemon read the settings again.
         self.client.status(None, None).map(drop)

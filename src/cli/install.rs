@@ -1,13 +1,18 @@
+use std::fmt::Display;
+
 use anyhow::{Context, Result};
 use retold_schemas::text;
+use serde_json::json;
 
 use super::{
     Cli,
     args::{ImportSource, Install},
-    service, terminal,
+    service,
+    status::hooks,
+    terminal,
 };
 use crate::{
-    claude::registration,
+    claude::registration::{self, Rewrite},
     import::{claude_mem, markdown, transcripts},
 };
 
@@ -18,36 +23,36 @@ impl Cli {
             if !options.dry_run {
                 rewrite.apply()?;
             }
-            println!(
+            self.tell(format!(
                 "{} {} to {}",
                 if options.dry_run { "Would add" } else { "Added" },
                 rewrite.purpose,
                 rewrite.path.display()
-            );
+            ));
         }
         if rewrites.is_empty() {
-            println!("Already registered with Claude Code.");
+            self.tell("Already registered with Claude Code.");
         }
         if registration::mem_is_taken() {
-            println!("You have a /mem of your own, which stays as it is.");
+            self.tell("You have a /mem of your own, which stays as it is.");
         }
         if options.statusline && registration::has_own_statusline() {
-            println!("You have a status line of your own, which stays. Call `retold statusline` from it if you like.");
+            self.tell("You have a status line of your own, which stays. Call `retold statusline` from it if you like.");
         }
         if options.service {
-            println!("{}", service::install(&self.client.home, options.dry_run)?);
+            self.tell(service::install(&self.client.home, options.dry_run)?);
         }
         if options.dry_run {
-            return Ok(());
+            return self.report_files(&rewrites, "Nothing was changed.");
         }
         if let Err(error) = self.fetch_model(false, None) {
             eprintln!("warning: {error:#}");
         }
         self.write_then_recall().context("the self-check failed")?;
-        println!("Checked: what one conversation is told, the next one knows.");
+        self.tell("Checked: what one conversation is told, the next one knows.");
         self.offer_imports();
-        println!("\nRestart Claude Code to begin.");
-        Ok(())
+        hooks().inspect_err(|problem| eprintln!("warning: {problem}")).ok();
+        self.report_files(&rewrites, "\nRestart Claude Code to begin.")
     }
 
     fn offer_imports(&self) {
@@ -77,8 +82,8 @@ impl Cli {
                 terminal::ask(&format!("Found {found}. Import? [Y/n]"))
                     .is_some_and(|answer| answer.is_empty() || terminal::is_yes(&answer))
             };
-            if self.yes || !terminal::is_interactive() || !agrees() {
-                println!("Found {found}; to import: retold import {command}");
+            if self.yes || self.json || !terminal::is_interactive() || !agrees() {
+                self.tell(format!("Found {found}; to import: retold import {command}"));
             } else if let Err(error) = self.import(source, false) {
                 eprintln!("warning: {error:#}");
             }
@@ -86,13 +91,23 @@ impl Cli {
     }
 
     pub(super) fn uninstall(&self) -> Result<()> {
-        for rewrite in registration::plan(false, false)? {
+        let rewrites = registration::plan(false, false)?;
+        for rewrite in &rewrites {
             rewrite.apply()?;
-            println!("Removed {} from {}", rewrite.purpose, rewrite.path.display());
+            self.tell(format!("Removed {} from {}", rewrite.purpose, rewrite.path.display()));
         }
-        service::uninstall()?.inspect(|removed| println!("{removed}"));
+        service::uninstall()?.inspect(|removed| self.tell(removed));
         self.client.stop()?;
-        println!("Your memories stay in {}.", self.client.home.data(&self.client.settings()).display());
-        Ok(())
+        let store = self.client.home.data(&self.client.settings());
+        self.report_files(&rewrites, &format!("Your memories stay in {}.", store.display()))
+    }
+
+    fn tell(&self, step: impl Display) {
+        if self.json { eprintln!("{step}") } else { println!("{step}") }
+    }
+
+    fn report_files(&self, rewrites: &[Rewrite], last_words: &str) -> Result<()> {
+        let files: Vec<_> = rewrites.iter().map(|rewrite| rewrite.path.to_string_lossy()).collect();
+        self.report(&json!({"files": files}), || last_words.into())
     }
 }

@@ -20,6 +20,7 @@ impl Cli {
     pub(super) fn remember(&self, options: args::Remember) -> Result<()> {
         let args::Remember { text, kind, scope, pin: pinned, temporary, paths, supersedes } = options;
         let tier = if temporary { Tier::Temporary } else { Tier::Permanent };
+        let has_paths = !paths.is_empty();
         let statement = Statement {
             pinned,
             paths,
@@ -27,6 +28,9 @@ impl Cli {
         };
         let request = Remember { statement, guess_kind: kind.is_none(), scope, supersedes, ..Remember::default() };
         let outcome: Remembered = self.client.call(Request::Remember(request))?;
+        if has_paths && outcome.memory.paths.is_empty() {
+            eprintln!("note: it already holds for every file; `retold edit ID --paths` narrows it");
+        }
         if scope == Scope::Team && !self.client.place.has_remote() {
             eprintln!("warning: teammates find a project by its git remote, and this one has none");
         }

@@ -22,6 +22,8 @@ use crate::{
 
 /// A hook starts the daemon at once, so events that wait longer than this are stuck.
 const STUCK_SECONDS: u64 = 60;
+/// Even idle actors need a moment to say that they are.
+const ANSWERING: Duration = Duration::from_millis(250);
 
 impl Cli {
     /// Returns whether all is well.
@@ -130,7 +132,7 @@ impl Cli {
                 bail!("{reason}");
             }
             ensure!(
-                deadline.is_none_or(|deadline| Instant::now() < deadline),
+                deadline.is_none_or(|deadline| Instant::now() < deadline.max(started + ANSWERING)),
                 "still busy when the time ran out: {}",
                 backlog(&status)
             );
@@ -179,6 +181,9 @@ pub fn hooks() -> Result<Option<&'static str>, String> {
     match command.as_deref().and_then(|command| registration::program_of(command.strip_suffix(" hook")?)) {
         Some(program) if program.is_absolute() && !program.exists() => {
             Err(format!("the hooks run {}, which is gone; run `retold install`", program.display()))
+        }
+        _ if registration::hooks_are_disabled() && (command.is_some() || registration::has_plugin()) => {
+            Err("nothing is captured or sent while Claude Code's settings.json has `disableAllHooks`".into())
         }
         Some(_) => Ok(Some("registered")),
         None => Ok(registration::has_plugin().then_some("registered by the plugin")),

@@ -62,17 +62,20 @@ impl Cli {
         let extent = |hit: &Purged| {
             format!("{} and {}", text::memories(hit.memories.len()), text::count(hit.events, "event", "events"))
         };
-        if !self.yes {
-            let hit = purge(true)?;
-            self.confirm(
-                &preview(&hit.memories),
-                &format!("Erase {} for good, and retold's own backups with them?", extent(&hit)),
-            )?;
+        let mut hit = purge(!self.yes)?;
+        if hit.was_found && !self.yes {
+            let question =
+                format!("Erase {} from all projects for good, and retold's own backups with them?", extent(&hit));
+            self.confirm(&preview(&hit.memories), &question)?;
+            hit = purge(false)?;
         }
-        let hit = purge(false)?;
         let ids: Vec<_> = hit.memories.iter().map(|memory| memory.id).collect();
         self.report(&json!({"memories": ids, "events": hit.events, "note": OUT_OF_REACH}), || {
-            format!("Erased {}, and replaced retold's own backups.\n{OUT_OF_REACH}", extent(&hit))
+            if hit.was_found {
+                format!("Erased {}, and replaced retold's own backups.\n{OUT_OF_REACH}", extent(&hit))
+            } else {
+                "Nothing was erased: retold does not hold that text. All of the input counts as one phrase.".into()
+            }
         })
     }
 

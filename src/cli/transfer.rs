@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use console::style;
-use retold_actors::files;
+use retold_actors::{files, markdown::Wording};
 use retold_schemas::{
     Memory, Scope,
     protocol::{Request, Story},
@@ -83,7 +83,7 @@ impl Cli {
         let top = project::checkout(&self.client.folder).unwrap_or(&self.client.folder);
         let (path, header) = destination(&memory, for_user, top);
         let existing = files::read(&path)?.unwrap_or_default();
-        if text::letters(&existing).contains(&text::letters(&memory.text)) {
+        if Wording::of(&existing).says(&memory.text) {
             return self
                 .report(&json!({"path": path, "changed": false}), || format!("{} already says it.", path.display()));
         }

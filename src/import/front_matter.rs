@@ -26,10 +26,13 @@ impl FrontMatter {
                 _ if line.trim_start().starts_with('#') => continue,
                 Some((name, value)) => {
                     key = name.to_lowercase();
-                    value.trim()
+                    value
                 }
                 None => line.trim().trim_start_matches("- "),
             };
+            // In loosely written prose, a `#` is an issue's number.
+            let value =
+                value.split_once(" #").filter(|_| key != "description").map_or(value, |(value, _)| value).trim();
             if !["", "|", ">", "|-", ">-"].contains(&value) {
                 matter.0.entry(key.clone()).or_default().push(value.into());
             }
@@ -43,22 +46,13 @@ impl FrontMatter {
 
     /// From a block list, a bracketed one or a line with commas. A comma inside braces belongs to its glob.
     pub fn list(&self, key: &str) -> Vec<String> {
-        let mut items = Vec::new();
-        for line in self.0.get(key).into_iter().flatten() {
-            let mut depth = 0;
-            let separates = |c: char| {
-                depth += i32::from(c == '{') - i32::from(c == '}');
-                c == ',' && depth == 0
-            };
-            let inner = line.strip_prefix('[').and_then(|inner| inner.strip_suffix(']')).unwrap_or(line);
-            items.extend(
-                inner
-                    .split(separates)
-                    .map(|item| item.trim().trim_matches(['"', '\'']).to_owned())
-                    .filter(|item| !item.is_empty()),
-            );
-        }
-        items
+        let (all, mut depth) = (self.0.get(key).map(|lines| lines.join(",")).unwrap_or_default(), 0);
+        let separates = |c: char| {
+            depth += i32::from(c == '{') - i32::from(c == '}');
+            c == ',' && depth == 0
+        };
+        let items = all.strip_prefix('[').and_then(|inner| inner.strip_suffix(']')).unwrap_or(&all).split(separates);
+        items.map(|item| item.trim().trim_matches(['"', '\'']).to_owned()).filter(|item| !item.is_empty()).collect()
     }
 }
 
@@ -78,6 +72,8 @@ mod tests {
             "---\ndescription: \"Note: a b\"\npaths:\n  - \"*.{ts,tsx}\"\n  - db/**\nmetadata:\n  type: user\n---\nBody",
             "\n--- \nDescription : Note: a b\n\npaths: *.{ts,tsx}, db/**\nTYPE: 'user'\n---\nBody",
             "---\ndescription: 'Note: a\n  b'\npaths: ['*.{ts,tsx}', \"db/**\"]\n# remark\ntype: >\n  user\n---\nBody",
+            "---\ndescription: Note: a b\npaths: # where\n  - '*.{ts,tsx}' # web\n  - db/**\ntype: user # who\n---\nBody",
+            "---\ndescription: Note: a b\npaths: [\n  '*.{ts,tsx}',\n  db/**,\n]\ntype: user\n---\nBody",
         ] {
             let (matter, body) = FrontMatter::split(document);
             assert_eq!(

@@ -46,8 +46,11 @@ fn memory(row: Value, keep_projects: bool) -> Result<Memory> {
             .map_or(Ok(Vec::new()), |paths| serde_json::from_value(paths.clone()))
             .context("`paths` is not a list of strings")?,
     };
-    let created_at =
-        row.text(&["created_at", "timestamp"])?.map(|time| time.parse()).transpose().map_err(anyhow::Error::msg)?;
+    let created_at = row
+        .text(&["created_at", "createdat", "timestamp"])?
+        .map(|time| time.parse())
+        .transpose()
+        .map_err(anyhow::Error::msg)?;
     let id = |name| row.text(&[name]).ok().flatten().and_then(|id| id.parse().ok());
     let scope = row.word("scope")?;
     // A teammate's memory stays theirs: it comes back as background, and is not shared again under our name.

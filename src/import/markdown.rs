@@ -1,6 +1,7 @@
 //! Instruction files, auto-memory folders and any other Markdown.
 
 use std::{
+    collections::BTreeSet,
     path::{Path, PathBuf},
     time::UNIX_EPOCH,
 };
@@ -82,6 +83,9 @@ pub fn import(importer: &mut Importer, client: &Client, path: Option<&Path>) -> 
     ensure!(!files.is_empty(), "found no Markdown to import; name a file or a folder");
     importer.progress.set_length(files.len() as u64);
     let (recorder, top) = (Recorder::new(client.clone()), project::checkout(&client.folder).unwrap_or(&client.folder));
+    if path.is_none_or(Path::is_dir) {
+        vanished(client, &files)?.into_iter().try_for_each(|file| importer.send(client, Some(file)))?;
+    }
     for (file, scope, source) in &files {
         importer.progress.inc(1);
         let relative = file.strip_prefix(top).ok();
@@ -90,6 +94,10 @@ pub fn import(importer: &mut Importer, client: &Client, path: Option<&Path>) -> 
         }
         let document = input::read_text(file, instructions::FILE_LIMIT).and_then(|text| {
             ensure!(!text.contains('\0'), "{} is not text", file.display());
+            if let Some(at) = retold_schemas::unclosed_private_tag(&text) {
+                let place = format!("{}:{}", file.display(), text[..at].matches('\n').count() + 1);
+                importer.skip(place, "<private> is never closed, so the rest of the file is left out");
+            }
             Ok(retold_schemas::redact(&text))
         });
         let document = match document {
@@ -116,6 +124,13 @@ pub fn import(importer: &mut Importer, client: &Client, path: Option<&Path>) -> 
         importer.send(client, base.source_ref)?;
     }
     Ok(())
+}
+
+/// Imported files that were deleted or renamed beside these. Where none is left, the user may have moved to retold.
+fn vanished(client: &Client, files: &[Found]) -> Result<BTreeSet<String>> {
+    let folders: BTreeSet<_> = files.iter().map(|(file, ..)| file.parent()).collect();
+    let imported = client.list(false, false)?.into_iter().filter_map(|memory| memory.source_ref);
+    Ok(imported.filter(|file| folders.contains(&Path::new(file).parent()) && !Path::new(file).exists()).collect())
 }
 
 /// An auto-memory topic file is one memory. Any other document gives one for each passage.

@@ -34,17 +34,20 @@ pub fn import(importer: &mut Importer, client: &Client, path: Option<&Path>) -> 
     importer
         .progress
         .set_length(files.iter().filter_map(|file| file.metadata().ok()).map(|metadata| metadata.len()).sum());
+    let mut found_one = false;
     for path in &files {
         match input::open(path) {
-            Ok(file) => import_one(importer, client, path, file)?,
+            Ok(file) => found_one |= import_one(importer, client, path, file)?,
             Err(reason) => importer.skip(path.display(), reason),
         }
     }
+    ensure!(found_one, "found no conversation; a Claude Code transcript has rows with a `cwd`");
     Ok(())
 }
 
 /// The whole conversation belongs where it began, as it does for the hooks, wherever it went with `cd`.
-fn import_one(importer: &mut Importer, client: &Client, path: &Path, file: std::fs::File) -> Result<()> {
+/// Returns whether the file held one.
+fn import_one(importer: &mut Importer, client: &Client, path: &Path, file: std::fs::File) -> Result<bool> {
     let (mut reader, mut recorder, mut drafts) = (Reader::default(), None, Vec::new());
     for row in input::json_lines(importer.progress.wrap_read(file)) {
         let (line, row) = row?;
@@ -60,9 +63,9 @@ fn import_one(importer: &mut Importer, client: &Client, path: &Path, file: std::
             send(importer, &recorder.client, std::mem::take(&mut drafts))?;
         }
     }
-    let Some(recorder) = recorder else { return Ok(()) };
+    let Some(recorder) = recorder else { return Ok(false) };
     drafts.extend(reader.end_turn(&recorder));
-    send(importer, &recorder.client, drafts)
+    send(importer, &recorder.client, drafts).map(|()| true)
 }
 
 fn send(importer: &mut Importer, client: &Client, drafts: Vec<Draft>) -> Result<()> {

@@ -141,3 +141,61 @@ fn the_demo_runs_apart_from_the_users_store() {
     assert!(!world.store.exists() && files_under(&world.path("user")).is_empty());
     has(world.run(&["completions", "zsh"]), "#compdef retold");
 }
+
+#[test]
+fn a_bare_undo_walks_back_from_what_was_just_said() {
+    let world = World::keywords_only();
+    let old = world.remember(&["Deploys go out on Tuesdays"]);
+    world.remember(&["--supersedes", &old, "Deploys go out on Thursdays"]);
+    world.say("a", "Remember: tags are signed");
+    world.run(&["wait"]);
+    world.run(&["undo"]);
+    assert_eq!(world.known(), ["Deploys go out on Thursdays"]);
+    world.run(&["undo"]);
+    has(world.fails(&["undo", &old]), "no change to undo");
+    assert_eq!(world.known(), ["Deploys go out on Thursdays", "Deploys go out on Tuesdays"]);
+    has(world.days_later(1).fails(&["undo"]), "no change to undo");
+}
+
+#[test]
+fn mem_forgets_nothing_on_a_guess_or_an_option_that_it_lacks() {
+    let world = World::new();
+    let texts = ["In all tests, freeze the clock", "The staging database listens on port 5433", "日志保留七天"];
+    texts.iter().for_each(|text| drop(world.remember(&[text])));
+    world.run(&["wait"]);
+    let mem = |words: &str| world.hook("UserPromptSubmit", "a", json!({"prompt": format!("/mem {words}")})).to_string();
+    has(mem("forget kubernetes cluster"), "no memory matches");
+    has(mem("forget log retention"), "This would forget 1 memory");
+    has(mem("forget all"), "/mem clear --yes");
+    has(mem("clear --temporary --yes"), "Nothing was done");
+    has(mem("remember --pin Answer briefly"), "Nothing was done");
+    mem("forget production database");
+    mem("clear temporary --yes");
+    world.say("a", "Forget the QA database port.");
+    world.say("a", "忘掉生产环境的域名");
+    assert_eq!(world.known(), texts);
+    has(mem("forget the staging port"), "Forgot 1 memory");
+}
+
+#[test]
+fn output_goes_through_a_link_and_never_replaces_a_pipe() {
+    let world = World::keywords_only();
+    world.remember(&["Tags are signed"]);
+    std::os::unix::fs::symlink(world.write("target.jsonl", ""), world.path("shop/link")).unwrap();
+    world.run(&["export", "--output", "link"]);
+    has(world.read("target.jsonl"), "Tags are signed");
+    succeeded(world.program("mkfifo").arg("pipe").output().unwrap());
+    has(world.fails(&["export", "--output", "pipe"]), "not a regular file");
+    has(world.fails(&["backup", "pipe", "--yes"]), "not a regular file");
+}
+
+#[test]
+fn paths_may_be_absolute_and_narrow_a_known_rule_only_by_an_edit() {
+    let world = World::keywords_only();
+    let (rule, paths) = ("Never edit a merged migration", format!("{}/db/**", world.folder.display()));
+    let id = world.remember(&[rule]);
+    has(String::from_utf8(world.output(&["remember", "--paths", &paths, rule], "").stderr).unwrap(), "every file");
+    world.run(&["edit", &id, "--paths", &paths]);
+    assert_eq!(world.json(&["list"])[0]["paths"], json!(["db/**"]));
+    has(world.touch("a", "Read", "db/1.sql", ""), "merged migration");
+}

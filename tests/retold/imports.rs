@@ -171,3 +171,39 @@ fn a_rule_in_two_files_lives_by_each_and_a_forgotten_one_survives_a_new_heading(
     assert_eq!(world.known(), ["Never use default exports."]);
     assert_eq!(world.json(&["list"])[0]["paths"], json!(["web/**"]));
 }
+
+#[test]
+fn memories_follow_a_renamed_file_and_leave_with_a_deleted_one() {
+    let world = World::keywords_only();
+    let notes = [("a", "Tags are signed"), ("b", "The cache is warmed at boot")];
+    let [a, b] = notes.map(|(name, text)| world.write(&format!("shop/notes/{name}.md"), text));
+    world.write("shop/README.md", "Read elsewhere");
+    world.run(&["import", "memory", "."]);
+    fs::rename(a, world.path("shop/notes/c.md")).unwrap();
+    [b.into(), world.path("shop/README.md")].iter().for_each(|file| fs::remove_file(file).unwrap());
+    world.run(&["import", "memory", "notes"]);
+    assert_eq!(world.known(), ["Read elsewhere", "Tags are signed"]);
+    world.write("shop/notes/c.md", "Tags are dated");
+    world.run(&["import", "memory", "notes"]);
+    assert_eq!(world.known(), ["Read elsewhere", "Tags are dated"]);
+}
+
+#[test]
+fn a_source_that_gives_less_than_it_holds_says_why() {
+    let world = World::keywords_only();
+    let notes = world.write("notes.md", "- Wrap secrets in `<private>`\n- Sign tags\n- <private>Mine\n- Also mine");
+    has(String::from_utf8(world.output(&["import", "memory", &notes], "").stderr).unwrap(), "notes.md:3: <private>");
+    assert_eq!(world.known(), ["Sign tags", "Wrap secrets in `<private>`"]);
+    has(world.fails(&["import", "transcripts", &world.write("rows.jsonl", "{\"text\": \"a\"}")]), "no conversation");
+}
+
+#[test]
+fn words_inside_another_rule_are_neither_loaded_nor_promoted_already() {
+    let world = World::keywords_only();
+    world.write("shop/CLAUDE.md", "- Never use pnpm workspaces\n");
+    let id = world.remember(&["--pin", "use pnpm"]);
+    has(world.start("a", "startup"), "use pnpm");
+    has(world.run(&["promote", "--yes", &id]), "Appended");
+    has(world.run(&["promote", "--yes", &id]), "already says it");
+    assert_eq!(world.start("b", "startup"), "");
+}

@@ -90,3 +90,16 @@ fn a_download_with_the_wrong_checksum_is_not_kept() {
     has(world.fails(&["wait"]), "wrong checksum");
     assert!(files_under(&world.path("user")).is_empty());
 }
+
+#[test]
+fn disabled_hooks_are_a_fault_and_half_an_emoji_is_none() {
+    let world = World::keywords_only();
+    let state = r#"{"history": ["cut \ud83d"]}"#;
+    world.write("user/.claude/.claude.json", state);
+    world.write("user/.claude/settings.json", r#"{"disableAllHooks": true}"#);
+    assert_eq!(world.json(&["install", "--dry-run"])["files"].as_array().unwrap().len(), 3);
+    has(String::from_utf8(world.output(&["install"], "").stderr).unwrap(), "disableAllHooks");
+    has(world.fails(&["doctor", "--fix"]), "disableAllHooks");
+    world.run(&["uninstall"]);
+    assert_eq!(world.read("user/.claude/.claude.json"), state);
+}

@@ -290,6 +290,22 @@ fn naming_what_was_given_up_retires_it() {
     assert_eq!(world.known(), ["We switched from pnpm to bun last week."]);
 }
 
+#[test]
+fn a_short_rule_and_a_short_ban_on_something_else_both_stay() {
+    let world = World::new();
+    let pairs = [
+        ["Always rebase before you push.", "Never force push"],
+        ["We always squash merge pull requests here.", "Never edit a merged migration"],
+        ["Always write migrations by hand.", "Never edit a merged migration"],
+        ["Always use pnpm", "Never use any"],
+    ];
+    for (number, pair) in pairs.into_iter().enumerate() {
+        let project = world.inside(&number.to_string());
+        pair.iter().for_each(|text| drop(project.remember(&[text])));
+        assert_eq!(project.known().len(), 2, "{pair:?}");
+    }
+}
+
 /// Two words are too few to be sure of a change, so asking is as right as retiring.
 #[test]
 fn terse_rival_rules_do_not_both_stay_unremarked() {
@@ -297,6 +313,20 @@ fn terse_rival_rules_do_not_both_stay_unremarked() {
     world.remember(&["Use npm"]);
     world.remember(&["Use pnpm"]);
     assert!(world.known() == ["Use pnpm"] || world.run(&["review"]).contains("Use npm"));
+}
+
+#[test]
+fn an_exception_stays_beside_the_wider_rule() {
+    let world = World::new();
+    world.remember(&["--scope", "user", "Use tabs for indentation"]);
+    world.say("a", "In this repo we now use spaces for indentation instead of tabs.");
+    world.run(&["wait"]);
+    let sent = world.start("b", "startup");
+    ["Use tabs", "now use spaces"].iter().for_each(|rule| has(&sent, rule));
+    let other = world.inside("other");
+    other.remember(&["Lines are at most 80 columns long"]);
+    other.remember(&["--paths", "*.sql", "Lines are at most 120 columns long"]);
+    assert_eq!(other.known().len(), 3);
 }
 
 /// Stock phrases get written twice by chance.

@@ -87,5 +87,5 @@ fn bad_messages_are_refused_and_the_server_goes_on() {
         .send(json!({"method": "tools/call", "params": {"text": "x".repeat(3 << 20)}, "jsonrpc": "2.0", "id": 7}));
     assert_eq!((&huge["id"], &huge["error"]["code"]), (&json!(7), &json!(-32600)));
     has(session.call("remember", json!({"text": ""})), "empty");
-    has(session.call("remember", json!({"text": "x", "kind": "rumour"})), "unknown variant");
+    has(session.call("remember", json!({"text": "x", "kind": "rumour"})), "`kind`: unknown variant");
 }

@@ -117,3 +117,16 @@ fn a_session_and_its_imports_leave_the_users_files_alone() {
     world.run(&["wait"]);
     assert!(contents() == before);
 }
+
+#[test]
+fn a_purge_touches_the_backups_only_if_the_text_is_somewhere() {
+    let world = World::keywords_only();
+    world.remember(&["Kept"]);
+    world.run(&["backup", "early.backup"]);
+    world.remember(&["The codename is Vx7Qm2Zp"]);
+    world.run(&["backup", "--restore", "early.backup", "--yes"]);
+    has(succeeded(world.output(&["purge", "--yes"], "a typo")), "Nothing was erased");
+    assert!(is_on_disk(&world, "Vx7Qm2Zp"));
+    has(succeeded(world.output(&["purge", "--yes"], "Vx7Qm2Zp")), "replaced retold's own backups");
+    assert!(!is_on_disk(&world, "Vx7Qm2Zp"));
+}

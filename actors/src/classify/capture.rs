@@ -66,12 +66,16 @@ pub fn decide(prompt: &str, predictions: &[(Range<usize>, Vec<f32>)]) -> Vec<Fin
             || request.asked == Asked::Plainly
             || (request.asked == Asked::Likely && lasting.is_none_or(|chance| chance > 0.15));
         let text = request.text.trim_end_matches([';', '；']).to_owned();
-        if requested || lasting.is_some_and(|chance| chance > KEEP) {
+        let retracts =
+            chances.is_some_and(|chances| chances[1] > RETRACT || (chances[1] > 0.05 && cues::takes_back(&text)));
+        let is_an_order = chances.is_some() && cues::orders_forgetting(&text);
+        if requested || (lasting > Some(KEEP) && !is_an_order) {
             let named = request.kind.or(heading.and_then(|(kind, _)| kind));
-            let kind = named.or(chances.map(|chances| likeliest_kind(chances))).unwrap_or_else(|| cues::kind(&text));
+            let likeliest =
+                chances.map(|chances| if requested { requested_kind(chances, &text) } else { likeliest_kind(chances) });
+            let kind = named.or(likeliest).unwrap_or_else(|| cues::kind(&text));
             findings.push(Finding::Statement { text, kind, requested, sure: requested || lasting > Some(SURE) });
-        } else if chances.is_some_and(|chances| chances[1] > RETRACT || (chances[1] > 0.05 && cues::takes_back(&text)))
-        {
+        } else if retracts || is_an_order {
             findings.push(Finding::Retraction { text });
         } else if chances.is_some() && cues::sets_a_value(&text) {
             findings.push(Finding::NewValue { text });
@@ -83,8 +87,16 @@ pub fn decide(prompt: &str, predictions: &[(Range<usize>, Vec<f32>)]) -> Vec<Fin
 /// The kind of a text that is to be remembered in any case.
 pub fn kind_of(model: Option<&Model>, text: &str) -> Result<Kind> {
     let first = model.map(|model| inputs(model, &retold_schemas::text::line(text, 280))).transpose()?;
-    let predicted = first.into_iter().flatten().next().map(|(_, input)| likeliest_kind(&NET.predict(&input)));
+    let predicted = first.into_iter().flatten().next().map(|(_, input)| requested_kind(&NET.predict(&input), text));
     Ok(predicted.unwrap_or_else(|| cues::kind(text)))
+}
+
+/// "Remember: …" sounds like a reproach, but corrects nothing unless it says what is wrong.
+fn requested_kind(chances: &[f32], text: &str) -> Kind {
+    match likeliest_kind(chances) {
+        Kind::Correction if !cues::negates(text) => Kind::Constraint,
+        kind => kind,
+    }
 }
 
 /// Rules are spread over three classes, so they are weighed together first.

@@ -155,9 +155,26 @@ pub fn abandoned(text: &str) -> Option<&str> {
 
 pub fn takes_back(text: &str) -> bool {
     pattern!(TAKING_BACK = r"(?i)\b(?:take that back|forget what I (?:just )?said)\b|当我没说|作废[了吧。]*$");
+    text.len() < 80 && TAKING_BACK.is_match(text)
+}
+
+pub fn orders_forgetting(text: &str) -> bool {
     pattern!(FORGETTING = r"(?i)^(?:please )?forget (?:about )?(?:the|my|our)(?: \S+){1,3}$|^请?忘掉[^，,了]{2,10}$");
-    let is_an_order = FORGETTING.is_match(text) && !LIMITED_TO_NOW.is_match(text) && !is_question(text);
-    text.len() < 80 && (is_an_order || TAKING_BACK.is_match(text))
+    text.len() < 80 && FORGETTING.is_match(text) && !LIMITED_TO_NOW.is_match(text) && !is_question(text)
+}
+
+/// Facts about staging and production differ in that one word, which the embedding hardly sees.
+pub fn name_different_environments(a: &str, b: &str) -> bool {
+    pattern!(
+        ENVIRONMENT = r"(?i)(\bprod(?:uction)?\b|生产|线上)|(\bstaging\b|预发)|(\b(?:qa|test)\b|测试)|(\b(?:dev|development|local)\b|开发|本地)"
+    );
+    let [first, second] = [a, b].map(|text| -> Vec<_> {
+        ENVIRONMENT
+            .captures_iter(text)
+            .filter_map(|found| found.iter().skip(1).position(|name| name.is_some()))
+            .collect()
+    });
+    !first.is_empty() && !second.is_empty() && !first.iter().any(|environment| second.contains(environment))
 }
 
 pub fn negates(text: &str) -> bool {
@@ -189,12 +206,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_short_order_to_forget_takes_back() {
+    fn an_order_to_forget_is_told_from_other_uses_of_the_word() {
         for text in ["Forget the proxy port.", "please forget about my editor", "忘掉测试账号"] {
-            assert!(takes_back(text), "{text}");
+            assert!(orders_forgetting(text), "{text}");
         }
         for text in ["forget it", "forget the tests for now", "don't forget the changelog", "忘了加索引"] {
-            assert!(!takes_back(text), "{text}");
+            assert!(!orders_forgetting(text), "{text}");
         }
     }
 

@@ -36,7 +36,8 @@ pub async fn retract(shared: &Arc<Shared>, lane: &Lane, event: &Envelope, senten
         *just_said.or_else(|| candidates.iter().rfind(is_recent_plan))?
     } else {
         let ranked = recall.similar(&views, &candidates);
-        ranked.first().filter(|best| best.explain.relevance > CLEARLY_MEANT)?.record
+        let best = ranked.iter().find(|hit| !cues::name_different_environments(&topic, &hit.record.memory.text))?;
+        (best.explain.relevance > CLEARLY_MEANT).then_some(best.record)?
     };
     Some(
         target

@@ -20,6 +20,7 @@ use retold_schemas::{
 use super::block::Block;
 use crate::{
     classify::{cues, relevance},
+    markdown::Wording,
     model::dot,
     recall::Recall,
     shared::Shared,
@@ -39,8 +40,8 @@ pub struct Selection<'a> {
     /// Unless its context is new.
     conversation: Option<&'a Conversation>,
     in_context: HashSet<Id>,
-    /// The paths and the letters of what the client loads by itself.
-    loaded: OnceCell<(Vec<String>, String)>,
+    /// The paths and the wording of what the client loads by itself.
+    loaded: OnceCell<Vec<(String, Wording)>>,
     block: Block<'a>,
     chosen: Vec<(&'a Record, f32)>,
     rules_left_out: usize,
@@ -168,14 +169,11 @@ impl<'a> Selection<'a> {
     }
 
     fn client_has(&self, memory: &Memory) -> bool {
-        let (paths, letters) = self.loaded.get_or_init(|| {
+        let loaded = self.loaded.get_or_init(|| {
             let files = (self.shared.loaded_by_client)(&self.occasion.client, Path::new(&self.place.root));
-            let lines = files.iter().flat_map(|(_, content)| content.split("\n\n")).map(text::letters);
-            (files.iter().map(|(path, _)| path.clone()).collect(), lines.collect::<Vec<_>>().join("|"))
+            files.into_iter().map(|(path, content)| (path, Wording::of(&content))).collect()
         });
-        let is_quoted =
-            || Some(text::letters(&memory.text)).is_some_and(|own| !own.is_empty() && letters.contains(&own));
-        !paths.is_empty() && (memory.source_ref.as_ref().is_some_and(|source| paths.contains(source)) || is_quoted())
+        loaded.iter().any(|(path, wording)| memory.source_ref.as_ref() == Some(path) || wording.says(&memory.text))
     }
 
     pub fn finish(self, told: Vec<Id>) -> (String, Injection) {

@@ -1,9 +1,9 @@
-//! Edits, forgetting and undoing.
+//! Edits and forgetting.
 
-use retold_replay::fold::{Fold, Record};
+use retold_replay::fold::Record;
 use retold_schemas::{Draft, Edit, Id, Memory, Payload, Scope, State, Time, protocol::Change};
 
-use super::{Caller, find, remember::check_globs};
+use super::{Caller, find};
 use crate::{Result, clock};
 
 impl Caller<'_> {
@@ -27,9 +27,9 @@ impl Caller<'_> {
     }
 
     /// A memory cannot leave its stream, so in another scope it is a new memory that replaces the old.
-    fn edit(&self, record: &Record, edit: Edit, scope: Option<Scope>, now: Time) -> Result<Vec<Draft>> {
+    fn edit(&self, record: &Record, mut edit: Edit, scope: Option<Scope>, now: Time) -> Result<Vec<Draft>> {
         self.check_not_excluded()?;
-        check_globs(edit.paths.as_deref().unwrap_or_default())?;
+        self.check_globs(edit.paths.as_deref_mut().unwrap_or_default())?;
         let Some(scope) = scope.filter(|scope| *scope != record.memory.scope) else {
             return Ok(Vec::from_iter(
                 (edit != Edit::default()).then(|| record.change(Payload::MemoryEdited(edit), now)),
@@ -51,59 +51,9 @@ impl Caller<'_> {
         Ok([added].into_iter().chain(retired).collect())
     }
 
-    pub(super) async fn undo(&self, id: Option<&str>) -> Result<Vec<Memory>> {
-        let drafts = {
-            let (fold, now) = (&self.shared.store.views().fold, clock::now());
-            match id {
-                Some(id) => undo_one(fold, find(fold, id)?, now),
-                None => {
-                    let reach = fold.projects.reach(Some(self.place.project));
-                    let changed = fold.existing().filter(|record| reach.covers(&record.memory));
-                    let changed: Vec<_> = changed.filter_map(|record| Some((record, record.last_change()?))).collect();
-                    let (_, latest) = changed
-                        .iter()
-                        .max_by_key(|(_, step)| step.hlc)
-                        .ok_or("there is no change to undo here".to_owned())?;
-                    changed
-                        .iter()
-                        .filter(|(_, step)| step.at == latest.at)
-                        .flat_map(|(record, _)| undo_one(fold, record, now))
-                        .collect()
-                }
-            }
-        };
-        let mut shown: Vec<_> = drafts.iter().filter_map(|draft| draft.subject).collect();
-        shown.dedup();
-        self.apply(drafts, &shown).await
-    }
-
-    async fn apply(&self, drafts: Vec<Draft>, shown: &[Id]) -> Result<Vec<Memory>> {
+    pub(super) async fn apply(&self, drafts: Vec<Draft>, shown: &[Id]) -> Result<Vec<Memory>> {
         self.shared.commit(drafts).await?;
         let fold = &self.shared.store.views().fold;
         Ok(shown.iter().filter_map(|id| fold.get(*id)).map(|record| record.memory.clone()).collect())
     }
-}
-
-/// If a memory has never changed, its last change is its arrival: it goes, and what it replaced comes back.
-fn undo_one(fold: &Fold, record: &Record, now: Time) -> Vec<Draft> {
-    if let Some(last) = record.last_change() {
-        // A move to another scope made a copy, which goes as the original comes back.
-        let successor = record
-            .memory
-            .superseded_by
-            .filter(|_| matches!(last.payload, Payload::MemorySuperseded { .. }))
-            .and_then(|id| fold.get(id));
-        let copy = successor.filter(|new| {
-            new.memory.scope != record.memory.scope && new.memory.created_at == last.at && new.memory.author.is_none()
-        });
-        return record
-            .undo(now)
-            .into_iter()
-            .chain(copy.map(|copy| copy.change(Payload::MemoryForgotten { automatic: false }, now)))
-            .collect();
-    }
-    let was_replaced =
-        |old: &&Record| old.last_change().is_some_and(|step| matches!(step.payload, Payload::MemorySuperseded { .. }));
-    let restored = fold.replaced_by(record.memory.id).filter(was_replaced).flat_map(|old| old.undo(now));
-    [record.change(Payload::MemoryForgotten { automatic: false }, now)].into_iter().chain(restored).collect()
 }

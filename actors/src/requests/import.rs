@@ -55,7 +55,9 @@ impl Caller<'_> {
                     .source_ref
                     .as_ref()
                     .filter(|other| import.whole_file.as_ref().is_some_and(|own| own != *other));
-                known.memory.state != State::Forgotten && elsewhere.is_some_and(|other| Path::new(other).is_file())
+                let was_dropped = known.memory.state == State::Expired;
+                known.memory.state != State::Forgotten
+                    && elsewhere.is_some_and(|other| was_dropped || Path::new(other).is_file())
             };
             let same_text = same_text.filter(|known| !is_another_files(known));
             let known = same_id.filter(is_here).into_iter().chain(same_text).max_by_key(|known| known.is_active());

@@ -2,10 +2,12 @@
 
 mod change;
 mod import;
+mod purge;
 mod read;
 mod remember;
 mod review;
 pub mod status;
+mod undo;
 mod upkeep;
 
 use std::sync::Arc;
@@ -55,7 +57,7 @@ pub async fn answer(shared: &Arc<Shared>, place: Place, request: Request) -> Res
         Request::Replay { verify, reembed, reextract } => {
             encode(&upkeep::replay(shared, verify, reembed, reextract).await?)
         }
-        Request::Purge { target, dry_run } => encode(&upkeep::purge(shared, target, dry_run).await?),
+        Request::Purge { target, dry_run } => encode(&purge::purge(shared, target, dry_run).await?),
         Request::Backup { path } => encode(&upkeep::backup(shared, path).await?),
         Request::Doctor { fix } => encode(&upkeep::doctor(shared, fix).await?),
         Request::Sync => encode(&sync::run_now(shared).await?),

@@ -22,7 +22,7 @@ impl Caller<'_> {
         self.check_not_excluded()?;
         let (shared, id, now) = (self.shared, request.id.unwrap_or_else(Id::random), clock::now());
         let mut statement = request.statement.clone().checked()?;
-        check_globs(&statement.paths)?;
+        self.check_globs(&mut statement.paths)?;
         let redacted = statement.text.as_ref() != request.statement.text.replace("\r\n", "\n").trim();
         if request.guess_kind {
             statement = self.with_likely_kind(statement).await?;
@@ -84,10 +84,14 @@ impl Caller<'_> {
             ..statement
         })
     }
-}
 
-pub fn check_globs(patterns: &[String]) -> Result<()> {
-    patterns
-        .iter()
-        .try_for_each(|pattern| globset::Glob::new(pattern).map(drop).map_err(|error| error.to_string().into()))
+    /// Files are matched by their path within the project, so an absolute pattern loses its root.
+    pub(super) fn check_globs(&self, patterns: &mut [String]) -> Result<()> {
+        let root = format!("{}/", self.place.root);
+        for pattern in patterns {
+            *pattern = pattern.strip_prefix(&root).unwrap_or(pattern).into();
+            globset::Glob::new(pattern).map_err(|error| error.to_string())?;
+        }
+        Ok(())
+    }
 }

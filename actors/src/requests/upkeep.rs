@@ -1,28 +1,24 @@
-//! Replay, purge, backup and doctor.
+//! Replay, backup and doctor.
 
 use std::{sync::Arc, time::Instant};
 
-use retold_replay::{Commit, Erasure, archive, files, unpoisoned};
+use retold_replay::{Commit, archive, files, unpoisoned};
 use retold_schemas::{
-    Draft, Payload, Position, limits,
-    protocol::{Finding, PurgeTarget, Purged, Replayed},
+    Draft, Payload, Position,
+    protocol::{Finding, Replayed},
     settings::{self, Settings},
     text,
 };
 use serde_json::json;
 
-use super::{find, status};
+use super::status;
 use crate::{
     Result, clock,
     embedding::{Purpose, Spec},
     providers::{self, Question},
     shared::{Shared, blocking},
-    spool,
-    workers::{Extractor, Worker, erase},
-    writer,
+    spool, writer,
 };
-
-const SHORTEST_PHRASE: usize = 4;
 
 pub async fn replay(shared: &Arc<Shared>, verify: bool, reembed: bool, reextract: bool) -> Result<Replayed> {
     writer::drain().await?;
@@ -66,43 +62,6 @@ async fn defer_all_prompts(shared: &Arc<Shared>) -> Result<()> {
         Ok(drafts)
     });
     shared.commit(drafts.await?).await.map(drop)
-}
-
-pub async fn purge(shared: &Arc<Shared>, target: PurgeTarget, dry_run: bool) -> Result<Purged> {
-    writer::drain().await?;
-    // Or a prompt still waiting could give rise to a new memory of the text.
-    shared.let_pass(&[Extractor::NAME], std::time::Duration::from_secs(60)).await;
-    let (erasure, memories, tombstones) = {
-        let fold = &shared.store.views().fold;
-        let erasure = match &target {
-            PurgeTarget::Memory(id) => Erasure::of_memories(fold, [find(fold, id)?.memory.id].into_iter()),
-            PurgeTarget::Text(phrase) if phrase.len() < SHORTEST_PHRASE || phrase.len() > limits::QUERY => {
-                return Err(
-                    format!("the text to erase must be {SHORTEST_PHRASE} to {} bytes long", limits::QUERY).into()
-                );
-            }
-            PurgeTarget::Text(phrase) => Erasure::of_text(fold, phrase),
-        };
-        let records: Vec<_> = erasure.memories.iter().filter_map(|id| fold.get(*id)).collect();
-        let tombstones = records
-            .iter()
-            .map(|record| record.change(Payload::MemoryPurged { fingerprint: record.fingerprint }, clock::now()));
-        let (memories, tombstones): (_, Vec<_>) =
-            (records.iter().map(|record| record.memory.clone()).collect(), tombstones.collect());
-        (erasure, memories, tombstones)
-    };
-    let shared = shared.clone();
-    blocking(move || {
-        let mut events = 0;
-        for entry in shared.store.log().between(Position(0), shared.store.head()) {
-            events += usize::from(erasure.hits(&entry?.1));
-        }
-        if !dry_run {
-            erase(&shared, |_| Ok(shared.store.commit(tombstones.into(), clock::now()).map(|_| Some(erasure))?))?;
-        }
-        Ok(Purged { memories, events })
-    })
-    .await
 }
 
 pub async fn backup(shared: &Arc<Shared>, path: String) -> Result<u64> {

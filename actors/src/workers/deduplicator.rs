@@ -6,7 +6,7 @@ use retold_replay::{
     fold::{Fold, Record},
     terms::terms,
 };
-use retold_schemas::{Draft, Edit, Envelope, Id, Kind, Memory, Payload, Position, Source, Tier};
+use retold_schemas::{Draft, Edit, Envelope, Id, Kind, Memory, Payload, Position, Scope, Source, Tier};
 
 use super::{Lane, Next, Worker, reader::Reader};
 use crate::{
@@ -84,10 +84,29 @@ async fn handle(shared: &Arc<Shared>, lane: &Lane, event: Envelope) -> Result<Op
         }
         None => None,
     };
-    let views = shared.store.views();
-    Ok(Some(
-        found.map(|(other, relation)| settle(&views.fold, [other.id, new.memory.id], relation)).unwrap_or_default(),
-    ))
+    Ok(Some(match found {
+        Some((other, relation)) => settle(&shared.store.views().fold, [other.id, new.memory.id], relation),
+        None if is_said && shared.settings().dedup_enabled => Vec::from_iter(as_exception(shared, lane, &new).await?),
+        None => Vec::new(),
+    }))
+}
+
+/// What a project says against one of the user's rules retires nothing, but must arrive whenever that rule does.
+async fn as_exception(shared: &Arc<Shared>, lane: &Lane, new: &Record) -> Result<Option<Draft>> {
+    let memory = &new.memory;
+    if memory.scope != Scope::Project
+        || !memory.source.is_user()
+        || (memory.is_rule() && memory.tier == Tier::Permanent)
+    {
+        return Ok(None);
+    }
+    let as_users = Memory { scope: Scope::User, ..memory.clone() };
+    let opposed = closest(shared, lane, &as_users, |other| other.memory.is_rule()).await?;
+    Ok(opposed.filter(|(_, relation)| *relation == Relation::Supersedes).map(|(rule, _)| {
+        let kind = (!memory.kind.is_rule()).then_some(Kind::Constraint);
+        let tier = (memory.source != Source::Command).then_some(rule.tier.min(memory.tier));
+        new.decide(Payload::MemoryEdited(Edit { kind, tier, ..Edit::default() }), memory.id, clock::now())
+    }))
 }
 
 fn was_retired_for(record: &Record, other: Id) -> bool {
@@ -173,8 +192,8 @@ pub fn settle(fold: &Fold, pair: [Id; 2], relation: Relation) -> Vec<Draft> {
     pair.sort_by_key(|record| (record.memory.created_at, record.addition().map(|step| step.hlc), record.memory.id));
     let [older, newer] = pair;
     let (old, new) = (&older.memory, &newer.memory);
-    let decide =
-        |record: &Record, payload| record.decide(payload, new.id, clock::now()).in_session(new.session.clone());
+    let now = clock::now();
+    let decide = |record: &Record, payload| record.decide(payload, new.id, now).in_session(new.session.clone());
     let identical = older.fingerprint == newer.fingerprint;
     let states_a_change = !identical && cues::states_a_change(&new.text);
     let laid_down = old.pinned || matches!(old.source, Source::Command | Source::Request);
@@ -182,14 +201,18 @@ pub fn settle(fold: &Fold, pair: [Id; 2], relation: Relation) -> Vec<Draft> {
         (laid_down && new.source == Source::Prompt) || (old.source.is_user() && new.source == Source::Agent);
     let apart =
         !old.paths.is_empty() && !new.paths.is_empty() && !old.paths.iter().any(|path| new.paths.contains(path));
+    let narrows = old.paths.is_empty() && !new.paths.is_empty();
+    let flag = || vec![decide(newer, Payload::MemoryFlagged { against: old.id })];
     let (kept, retired) = match relation {
         Relation::Supersedes | Relation::Unsure if apart => return Vec::new(),
         Relation::Distinct => return Vec::new(),
         Relation::Duplicate if identical || (!states_a_change && (outranked || new.source == Source::Agent)) => {
             (older, newer)
         }
+        // It may be an exception for those files.
+        Relation::Supersedes if narrows && !states_a_change => return flag(),
         Relation::Duplicate | Relation::Supersedes if states_a_change || !outranked => (newer, older),
-        _ => return vec![decide(newer, Payload::MemoryFlagged { against: old.id })],
+        _ => return flag(),
     };
     let is_mere_copy = identical || (retired.memory.id == new.id && !new.source.is_user());
     let by = kept.memory.id;

@@ -1,12 +1,12 @@
 //! Finishes purges, drops old captures, and makes the daily backup.
 
-use std::{sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use retold_replay::{Erasure, archive, failpoint, files};
 use retold_schemas::{Envelope, Stream, Time};
 
 use super::{Extractor, Lane, Next, Worker};
-use crate::{Result, clock, daemon, shared::Shared, spool};
+use crate::{Result, clock, daemon, home::Home, shared::Shared, spool};
 
 pub struct Janitor {
     shared: Arc<Shared>,
@@ -88,13 +88,10 @@ pub fn erase(shared: &Shared, decide: impl FnOnce(&Shared) -> Result<Option<Eras
     let Some(erasure) = decide(shared)? else { return Ok(()) };
     let layout = &shared.store.layout;
     files::remove(&layout.backups())?;
-    spool::set_aside(&shared.home).iter().try_for_each(|torn| files::remove(torn))?;
-    spool::partial(&shared.home)
-        .iter()
-        .filter(|path| spool::age(path).as_secs() > 1)
-        .try_for_each(|path| files::remove(path))?;
-    for diagnostics in files::entries(shared.home.diagnostics().parent().unwrap_or(&shared.home.folder)) {
-        std::fs::write(diagnostics, "").ok();
+    let (torn, diagnostics) = stray_files(&shared.home);
+    torn.iter().try_for_each(|path| files::remove(path))?;
+    for path in diagnostics {
+        std::fs::write(path, "").ok();
     }
     let in_use: std::collections::HashSet<_> =
         shared.store.views().fold.existing().map(|record| record.fingerprint).collect();
@@ -103,4 +100,11 @@ pub fn erase(shared: &Shared, decide: impl FnOnce(&Shared) -> Result<Option<Eras
     shared.store.rewrite(|event| if erasure.hits(&event) { Envelope { body: None, ..event } } else { event })?;
     shared.poke();
     back_up(shared, clock::now())
+}
+
+/// Where text may lie outside the log and its backups: torn spool files, and diagnostics.
+pub fn stray_files(home: &Home) -> (Vec<PathBuf>, Vec<PathBuf>) {
+    let abandoned = spool::partial(home).into_iter().filter(|path| spool::age(path).as_secs() > 1);
+    let torn = spool::set_aside(home).into_iter().chain(abandoned).collect();
+    (torn, files::entries(home.diagnostics().parent().unwrap_or(&home.folder)))
 }

@@ -24,7 +24,7 @@ pub use self::{
     deduplicator::{Deduplicator, closest, settle},
     embedder::Embedder,
     extractor::Extractor,
-    janitor::{Janitor, erase},
+    janitor::{Janitor, erase, stray_files},
     lane::Lane,
     model_extractor::ModelExtractor,
 };

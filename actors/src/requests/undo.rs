@@ -1,0 +1,91 @@
+//! Takes back the last thing that happened to a memory, or in a project.
+
+use std::collections::HashSet;
+
+use retold_replay::fold::{Fold, Record, Step};
+use retold_schemas::{Draft, Memory, Payload, Source, Time};
+
+use super::{Caller, find};
+use crate::{Result, clock};
+
+/// How long a new memory counts as the last thing that happened.
+const JUST_SAID: i64 = 60 * Time::MINUTE;
+
+impl Caller<'_> {
+    pub(super) async fn undo(&self, id: Option<&str>) -> Result<Vec<Memory>> {
+        let drafts = {
+            let (fold, now) = (&self.shared.store.views().fold, clock::now());
+            let records = match id {
+                Some(id) => vec![find(fold, id)?],
+                None => self.last_changed(fold, now),
+            };
+            records.into_iter().flat_map(|record| undo_one(fold, record, now)).collect::<Vec<_>>()
+        };
+        if drafts.is_empty() {
+            return Err("there is no change to undo here; `retold forget` hides a memory".to_owned().into());
+        }
+        let mut shown: Vec<_> = drafts.iter().filter_map(|draft| draft.subject).collect();
+        shown.dedup();
+        self.apply(drafts, &shown).await
+    }
+
+    /// Changes that were made together have one time.
+    fn last_changed<'a>(&self, fold: &'a Fold, now: Time) -> Vec<&'a Record> {
+        let reach = fold.projects.reach(Some(self.place.project));
+        let here = || fold.existing().filter(|record| reach.covers(&record.memory));
+        // The change to the memory that one replaced stands for its arrival.
+        let successors: HashSet<_> = here().filter_map(|record| record.memory.superseded_by).collect();
+        let step = |record: &'a Record| match record.last_change() {
+            Some(change) => Some(change).filter(|change| !undid_arrival(record, change)),
+            None => record.addition().filter(|_| is_just_said(record, now) && !successors.contains(&record.memory.id)),
+        };
+        let steps: Vec<_> = here().filter_map(|record| Some((record, step(record)?))).collect();
+        let latest = steps.iter().max_by_key(|(_, step)| step.hlc).map(|(_, step)| step.at);
+        steps.into_iter().filter(|(_, step)| Some(step.at) == latest).map(|(record, _)| record).collect()
+    }
+}
+
+/// Such a change is passed over, so that undoing again goes further back.
+fn undid_arrival(record: &Record, change: &Step) -> bool {
+    matches!(change.payload, Payload::MemoryForgotten { .. })
+        && record.addition().is_some_and(|arrival| change.causes == [arrival.id])
+}
+
+fn is_just_said(record: &Record, now: Time) -> bool {
+    let memory = &record.memory;
+    let was_said = (memory.source.is_user() || memory.source == Source::Agent) && memory.author.is_none();
+    was_said && now.0 - memory.created_at.0 < JUST_SAID && !was_undone(record)
+}
+
+/// If a memory has never changed, its last change is its arrival: it goes, and what it replaced comes back.
+fn undo_one(fold: &Fold, record: &Record, now: Time) -> Vec<Draft> {
+    let take_back = |record: &Record| {
+        Some(record.decide(Payload::MemoryForgotten { automatic: false }, record.addition()?.id, now))
+    };
+    match record.last_change() {
+        Some(last) => {
+            // A move to another scope made a copy, which goes as the original comes back.
+            let successor = record.memory.superseded_by.filter(|_| was_superseded_last(record));
+            let copy = successor.and_then(|id| fold.get(id)).filter(|new| {
+                new.memory.scope != record.memory.scope
+                    && new.memory.created_at == last.at
+                    && new.memory.author.is_none()
+            });
+            record.undo(now).into_iter().chain(copy.and_then(take_back)).collect()
+        }
+        // The same `undo` given twice must not take away what it has just brought back.
+        None if was_undone(record) => Vec::new(),
+        None => {
+            let replaced = fold.replaced_by(record.memory.id).filter(|old| was_superseded_last(old));
+            take_back(record).into_iter().chain(replaced.flat_map(|old| old.undo(now))).collect()
+        }
+    }
+}
+
+fn was_superseded_last(record: &Record) -> bool {
+    record.last_change().is_some_and(|step| matches!(step.payload, Payload::MemorySuperseded { .. }))
+}
+
+fn was_undone(record: &Record) -> bool {
+    record.history().iter().any(|step| matches!(step.payload, Payload::ChangeUndone { .. }))
+}
