@@ -306,13 +306,12 @@ fn a_short_rule_and_a_short_ban_on_something_else_both_stay() {
     }
 }
 
-/// Two words are too few to be sure of a change, so asking is as right as retiring.
 #[test]
-fn terse_rival_rules_do_not_both_stay_unremarked() {
+fn a_terse_rival_rule_retires_the_older() {
     let world = World::new();
     world.remember(&["Use npm"]);
     world.remember(&["Use pnpm"]);
-    assert!(world.known() == ["Use pnpm"] || world.run(&["review"]).contains("Use npm"));
+    assert_eq!(world.known(), ["Use pnpm"]);
 }
 
 #[test]

@@ -17,6 +17,8 @@ use crate::{
 };
 
 const SAME_MATTER: f32 = 0.68;
+/// A wrong replacement loses a rule, so it takes more than a merge does.
+const REPLACES: f32 = 0.8;
 const DOUBTFUL: f32 = 0.45;
 /// Below this cosine, no pair is worth a closer look.
 pub const CANDIDATE: f32 = 0.62;
@@ -82,6 +84,7 @@ pub fn decide(chances: &[f32]) -> Relation {
         same if same < SAME_MATTER => Relation::Unsure,
         // Taking a change for a repetition could keep the outdated one.
         _ if chances[1] > 2.0 * chances[2] => Relation::Duplicate,
+        same if same < REPLACES => Relation::Unsure,
         _ => Relation::Supersedes,
     }
 }
