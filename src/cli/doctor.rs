@@ -69,8 +69,9 @@ fn check_hooks(fix: bool) -> Finding {
     match hooks() {
         Ok(None) => Finding::warning("hooks", "not registered with Claude Code; run `retold install`".into()),
         Ok(Some(how)) => Finding::new("hooks", Ok(how.into())),
-        Err(_) if fix && !registration::hooks_are_disabled() => {
-            Finding::new("hooks", register().map(|()| "registered again".into()).map_err(|error| format!("{error:#}")))
+        Err(_) if fix => {
+            let mended = register().map_err(|error| format!("{error:#}")).and_then(|()| hooks());
+            Finding::new("hooks", mended.map(|_| "registered again".into()))
         }
         Err(problem) => Finding::new("hooks", Err(problem)),
     }
