@@ -88,7 +88,7 @@ fn squeezed(text: &str) -> String {
     text::line(text, usize::MAX)
 }
 
-/// What a document says, apart from its Markdown, spacing and letter case.
+/// What some documents say, apart from their Markdown, spacing and letter case.
 pub struct Wording {
     letters: String,
     /// Where in `letters` a sentence may begin or end.
@@ -96,13 +96,18 @@ pub struct Wording {
 }
 
 impl Wording {
-    pub fn of(document: &str) -> Self {
-        let mut wording = Self { letters: String::new(), breaks: vec![0] };
-        for part in document.split(|c| "\n.!?:;|。！？：；".contains(c)) {
-            wording.letters += &text::letters(part);
-            wording.breaks.push(wording.letters.len());
+    pub fn of(documents: &[String]) -> Self {
+        let (mut letters, mut breaks) = (String::new(), Vec::new());
+        for document in documents {
+            // No statement's letters hold the mark, so none is found across two documents.
+            letters.push('|');
+            breaks.push(letters.len());
+            for part in document.split(|c| "\n.!?:;|。！？：；".contains(c)) {
+                letters += &text::letters(part);
+                breaks.push(letters.len());
+            }
         }
-        wording
+        Self { letters, breaks }
     }
 
     /// As whole sentences: "Never use pnpm workspaces" does not say "use pnpm".
@@ -127,7 +132,8 @@ mod tests {
 
     #[test]
     fn a_document_says_only_its_whole_sentences() {
-        let wording = Wording::of("1. **Tools**: never use pnpm\n   workspaces. Sign commits!\n- 不要用 yarn");
+        let wording =
+            Wording::of(&["1. **Tools**: never use pnpm\n   workspaces. Sign commits!\n- 不要用 yarn".into()]);
         assert!(["Never use pnpm workspaces.", "sign commits", "不要用 yarn。"].iter().all(|said| wording.says(said)));
         assert!(!["use pnpm", "用 yarn", "commits", "…"].iter().any(|said| wording.says(said)));
     }

@@ -83,7 +83,7 @@ impl Cli {
         let top = project::checkout(&self.client.folder).unwrap_or(&self.client.folder);
         let (path, header) = destination(&memory, for_user, top);
         let existing = files::read(&path)?.unwrap_or_default();
-        if Wording::of(&existing).says(&memory.text) {
+        if Wording::of(std::slice::from_ref(&existing)).says(&memory.text) {
             return self
                 .report(&json!({"path": path, "changed": false}), || format!("{} already says it.", path.display()));
         }

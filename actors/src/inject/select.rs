@@ -41,7 +41,7 @@ pub struct Selection<'a> {
     conversation: Option<&'a Conversation>,
     in_context: HashSet<Id>,
     /// The paths and the wording of what the client loads by itself.
-    loaded: OnceCell<Vec<(String, Wording)>>,
+    loaded: OnceCell<(Vec<String>, Wording)>,
     block: Block<'a>,
     chosen: Vec<(&'a Record, f32)>,
     rules_left_out: usize,
@@ -169,11 +169,13 @@ impl<'a> Selection<'a> {
     }
 
     fn client_has(&self, memory: &Memory) -> bool {
-        let loaded = self.loaded.get_or_init(|| {
+        let (paths, wording) = self.loaded.get_or_init(|| {
             let files = (self.shared.loaded_by_client)(&self.occasion.client, Path::new(&self.place.root));
-            files.into_iter().map(|(path, content)| (path, Wording::of(&content))).collect()
+            let (paths, contents): (_, Vec<_>) = files.into_iter().unzip();
+            (paths, Wording::of(&contents))
         });
-        loaded.iter().any(|(path, wording)| memory.source_ref.as_ref() == Some(path) || wording.says(&memory.text))
+        let is_from_one = memory.source_ref.as_ref().is_some_and(|source| paths.contains(source));
+        !paths.is_empty() && (is_from_one || wording.says(&memory.text))
     }
 
     pub fn finish(self, told: Vec<Id>) -> (String, Injection) {

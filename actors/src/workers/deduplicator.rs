@@ -66,9 +66,10 @@ async fn handle(shared: &Arc<Shared>, lane: &Lane, event: Envelope) -> Result<Op
     };
     // An import is taken as it is; only what is said anew can outdate something.
     let is_said = new.memory.author.is_none() && (new.memory.source.is_user() || new.memory.source == Source::Agent);
+    let is_compared = is_said && shared.settings().dedup_enabled;
     let found = match twin {
         Some(twin) => Some((twin, Relation::Duplicate)),
-        None if is_said && shared.settings().dedup_enabled => {
+        None if is_compared => {
             let origin = shared.store.origin();
             // Another machine has compared its memories with each other, and one prompt's are distinct.
             let uncompared = |other: &Record| {
@@ -86,7 +87,7 @@ async fn handle(shared: &Arc<Shared>, lane: &Lane, event: Envelope) -> Result<Op
     };
     Ok(Some(match found {
         Some((other, relation)) => settle(&shared.store.views().fold, [other.id, new.memory.id], relation),
-        None if is_said && shared.settings().dedup_enabled => Vec::from_iter(as_exception(shared, lane, &new).await?),
+        None if is_compared => Vec::from_iter(as_exception(shared, lane, &new).await?),
         None => Vec::new(),
     }))
 }
