@@ -194,7 +194,7 @@ fn paths_may_be_absolute_and_narrow_a_known_rule_only_by_an_edit() {
     let world = World::keywords_only();
     let (rule, paths) = ("Never edit a merged migration", format!("{}/db/**", world.folder.display()));
     let id = world.remember(&[rule]);
-    has(String::from_utf8(world.output(&["remember", "--paths", &paths, rule], "").stderr).unwrap(), "every file");
+    has(world.warnings(&["remember", "--paths", &paths, rule]), "every file");
     world.run(&["edit", &id, "--paths", &paths]);
     assert_eq!(world.json(&["list"])[0]["paths"], json!(["db/**"]));
     has(world.touch("a", "Read", "db/1.sql", ""), "merged migration");

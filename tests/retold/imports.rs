@@ -135,7 +135,7 @@ fn instruction_files_are_found_at_every_level_and_replaced_when_changed() {
 fn claude_mem_rows_go_to_the_projects_of_their_names() {
     let world = World::keywords_only();
     let database = world.write("claude-mem.db", fs::read(data("claude-mem.db")).unwrap());
-    has(String::from_utf8(world.output(&["import", "claude-mem", &database], "").stderr).unwrap(), "weather=FOLDER");
+    has(world.warnings(&["import", "claude-mem", &database]), "weather=FOLDER");
     has(world.known().join("\n"), "Orders live in Postgres. Chosen over SQLite for concurrent writes. Postgres");
     let weather = world.inside("forecasts");
     world.run(&["import", "claude-mem", &database, "--map", "weather=../forecasts"]);
@@ -192,7 +192,7 @@ fn memories_follow_a_renamed_file_and_leave_with_a_deleted_one() {
 fn a_source_that_gives_less_than_it_holds_says_why() {
     let world = World::keywords_only();
     let notes = world.write("notes.md", "- Wrap secrets in `<private>`\n- Sign tags\n- <private>Mine\n- Also mine");
-    has(String::from_utf8(world.output(&["import", "memory", &notes], "").stderr).unwrap(), "notes.md:3: <private>");
+    has(world.warnings(&["import", "memory", &notes]), "notes.md:3: <private>");
     assert_eq!(world.known(), ["Sign tags", "Wrap secrets in `<private>`"]);
     has(world.fails(&["import", "transcripts", &world.write("rows.jsonl", "{\"text\": \"a\"}")]), "no conversation");
 }

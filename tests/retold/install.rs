@@ -98,7 +98,7 @@ fn disabled_hooks_are_a_fault_and_half_an_emoji_is_none() {
     world.write("user/.claude/.claude.json", state);
     world.write("user/.claude/settings.json", r#"{"disableAllHooks": true}"#);
     assert_eq!(world.json(&["install", "--dry-run"])["files"].as_array().unwrap().len(), 3);
-    has(String::from_utf8(world.output(&["install"], "").stderr).unwrap(), "disableAllHooks");
+    has(world.warnings(&["install"]), "disableAllHooks");
     has(world.fails(&["doctor", "--fix"]), "disableAllHooks");
     world.run(&["uninstall"]);
     assert_eq!(world.read("user/.claude/.claude.json"), state);

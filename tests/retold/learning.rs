@@ -284,7 +284,7 @@ fn a_rule_said_for_two_folders_holds_in_both() {
 #[test]
 fn naming_what_was_given_up_retires_it() {
     let world = World::new();
-    for text in ["Use pnpm", "We switched from pnpm to bun last week."] {
+    for text in ["Use npm", "Use pnpm", "We switched from pnpm to bun last week."] {
         world.remember(&[text]);
     }
     assert_eq!(world.known(), ["We switched from pnpm to bun last week."]);

@@ -146,6 +146,11 @@ impl World {
         succeeded(self.output(arguments, ""))
     }
 
+    /// What it printed on stderr.
+    pub fn warnings(&self, arguments: &[&str]) -> String {
+        String::from_utf8(self.output(arguments, "").stderr).unwrap()
+    }
+
     /// Returns all that it printed.
     #[track_caller]
     pub fn fails(&self, arguments: &[&str]) -> String {
