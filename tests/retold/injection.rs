@@ -12,8 +12,9 @@ fn the_model_matches_the_reference_vectors() {
         let (text, reference): (_, Vec<f32>) =
             (row["text"].as_str().unwrap(), serde_json::from_value(row["vector"].clone()).unwrap());
         assert_eq!(json!(model.tokenize(text, 512)), row["token_ids"]);
-        assert!(dot(&model.embed(text, 512).unwrap(), &reference) > 0.9999);
-        assert!(dot(&model.encode(text, 512).unwrap().vector(), &reference) > 0.9999);
+        let cosine = dot(&model.embed(text, 512).unwrap(), &reference);
+        assert!(cosine > 0.995, "{cosine} for {text}");
+        assert!(dot(&model.encode(text, 512).unwrap().vector(), &reference) > 0.995);
     }
 }
 

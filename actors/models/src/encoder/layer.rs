@@ -2,12 +2,12 @@
 
 use std::io;
 
-use rten_gemm::{BiasVector, GemmExecutor, GemmInputA, GemmInputB, GemmOptions, PackedBMatrix};
+use rten_gemm::{GemmExecutor, GemmInputA, GemmInputB, GemmOptions};
 use rten_simd::{SimdOp, SimdUnaryOp};
 use rten_tensor::{Layout, Matrix};
 use rten_vecmath::{Gelu, Normalize, NormalizeOptions, Softmax, Sum, SumSquareSub};
 
-use super::{WIDTH, tensors::Tensors};
+use super::{WIDTH, linear::Linear, tensors::Tensors};
 
 const HEADS: usize = 12;
 const HEAD: usize = WIDTH / HEADS;
@@ -80,37 +80,16 @@ fn attend(queries: &[f32], keys: &[f32], values: &[f32]) -> Vec<f32> {
     let (mut output, tokens) = (vec![0.0; queries.len()], keys.len() / WIDTH);
     for head in 0..HEADS {
         let scaled = GemmOptions { alpha: (HEAD as f32).sqrt().recip(), ..GemmOptions::default() };
-        let mut weights =
-            product(columns(queries, head), GemmInputB::Unpacked(columns(keys, head).transposed()), scaled);
+        let mut weights = product(columns(queries, head), columns(keys, head).transposed(), scaled);
         for row in weights.chunks_mut(tokens) {
             Softmax::new_mut(row).dispatch();
         }
-        let mixed =
-            product(matrix(&weights, tokens), GemmInputB::Unpacked(columns(values, head)), GemmOptions::default());
+        let mixed = product(matrix(&weights, tokens), columns(values, head), GemmOptions::default());
         for (row, part) in output.chunks_mut(WIDTH).zip(mixed.chunks(HEAD)) {
             row[head * HEAD..][..HEAD].copy_from_slice(part);
         }
     }
     output
-}
-
-struct Linear {
-    weights: PackedBMatrix<f32>,
-    bias: Vec<f32>,
-    inputs: usize,
-}
-
-impl Linear {
-    fn load(tensors: &Tensors, name: &str, inputs: usize, outputs: usize) -> io::Result<Self> {
-        let weights = tensors.read(&format!("{name}.weight"), 0..inputs * outputs)?;
-        let weights = GEMM.with(|gemm| gemm.prepack_b(matrix(&weights, inputs).transposed()));
-        Ok(Self { weights, bias: tensors.read(&format!("{name}.bias"), 0..outputs)?, inputs })
-    }
-
-    fn apply(&self, rows: &[f32]) -> Vec<f32> {
-        let options = GemmOptions { bias: Some(BiasVector::Row(&self.bias)), ..GemmOptions::default() };
-        product(matrix(rows, self.inputs), GemmInputB::Packed(&self.weights), options)
-    }
 }
 
 pub struct Norm {
@@ -145,15 +124,16 @@ fn matrix(values: &[f32], columns: usize) -> Matrix<'_> {
     Matrix::from_data([values.len() / columns, columns], values)
 }
 
-fn product(left: Matrix<'_>, right: GemmInputB<'_, f32>, options: GemmOptions<'_, f32, f32, f32>) -> Vec<f32> {
-    let mut output = vec![0.0; left.size(0) * right.cols()];
-    GEMM.with(|gemm| gemm.gemm(&mut output, GemmInputA::Unpacked(left), right, options)).expect("the shapes agree");
+fn product(left: Matrix<'_>, right: Matrix<'_>, options: GemmOptions<'_, f32, f32, f32>) -> Vec<f32> {
+    let mut output = vec![0.0; left.size(0) * right.size(1)];
+    GEMM.with(|gemm| gemm.gemm(&mut output, GemmInputA::Unpacked(left), GemmInputB::Unpacked(right), options))
+        .expect("the shapes agree");
     output
 }
 
 /// The dot product of each row of `left` with each row of `right`, all `width` long.
 pub fn multiply(left: &[f32], right: &[f32], width: usize) -> Vec<f32> {
-    product(matrix(left, width), GemmInputB::Unpacked(matrix(right, width).transposed()), GemmOptions::default())
+    product(matrix(left, width), matrix(right, width).transposed(), GemmOptions::default())
 }
 
 pub fn dot(left: &[f32], right: &[f32]) -> f32 {

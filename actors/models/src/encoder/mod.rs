@@ -2,6 +2,7 @@
 
 mod download;
 mod layer;
+mod linear;
 mod tensors;
 
 use std::path::Path;
