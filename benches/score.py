@@ -10,6 +10,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from conversations import prompts, work
+from memory_file import memory_file
 from store import Json, Result, Store, letters, mean, memory_block, read
 
 
@@ -83,7 +84,7 @@ def recall(store: Store, data: Path) -> Result:
     return figures, [query for query in queries if not query["at10"]]
 
 
-TASKS = {"capture": capture, "pairs": pairs, "inject": inject, "recall": recall, "prompts": prompts, "work": work}
+TASKS = {task.__name__: task for task in (capture, pairs, inject, recall, prompts, work, memory_file)}
 
 
 def main() -> None:

@@ -17,7 +17,10 @@ use retold_schemas::{
     settings::{Capture, Extractor, Settings},
     text,
 };
-use retold_search::{Views, rank::Ranked};
+use retold_search::{
+    Views,
+    rank::{Pool, Ranked},
+};
 use retold_system::{clock, failpoint};
 
 use crate::{
@@ -285,13 +288,13 @@ struct Asked<'a> {
     recency_weight: f64,
 }
 
-impl Ranking for Asked<'_> {
-    fn needed<'a>(&self, candidates: &[&'a Record]) -> (Vec<Ranked<'a>>, Evidence) {
-        (self.recall.needed(self.views, candidates, self.recency_weight), self.recall.evidence_for_prompts())
+impl<'a> Ranking<'a> for Asked<'a> {
+    fn needed(&self, pool: Pool<'_>) -> (Vec<Ranked<'a>>, Evidence) {
+        (self.recall.needed(self.views, pool, self.recency_weight), self.recall.evidence_for_prompts())
     }
 
-    fn searched<'a>(&self, candidates: &[&'a Record]) -> Vec<Ranked<'a>> {
-        self.recall.search(self.views, candidates, self.recency_weight, 2)
+    fn searched(&self, pool: Pool<'_>) -> Vec<Ranked<'a>> {
+        self.recall.guess(self.views, pool, self.recency_weight)
     }
 
     fn cosine(&self, a: &Record, b: &Record) -> Option<f32> {

@@ -7,7 +7,10 @@ use retold_replay::Layout;
 use retold_schemas::{decode, encode, text};
 use serde_json::{Value, json};
 
-use crate::world::{World, files_under, models};
+use crate::{
+    measure::Process,
+    world::{World, files_under, models},
+};
 
 pub const SIZE: usize = 20_200;
 
@@ -68,6 +71,7 @@ pub fn filled(size: usize, binary: &str) -> World {
             .map(|(number, text)| json!({"text": text, "kind": if number < 30 { "constraint" } else { "fact" }})),
     );
     world.run(&["wait"]);
+    println!("  daemon: {} MiB resident just after the import", Process::daemon(&world).mebibytes("VmRSS").unwrap());
     world.run(&["stop"]);
     world.run(&["wait"]);
     world

@@ -5,6 +5,8 @@ use std::{
     fs::File,
     io::{BufWriter, Write},
     path::Path,
+    thread,
+    time::Duration,
 };
 
 use retold_models::{
@@ -13,7 +15,7 @@ use retold_models::{
 };
 use retold_replay::{Layout, Store};
 use retold_schemas::{Draft, EventId, Passage, Payload, Position, ProjectId, Role, SessionId, Time};
-use retold_search::sketches::Sketches;
+use retold_search::passage_vectors::PassageVectors;
 use retold_system::clock;
 use serde_json::json;
 
@@ -21,7 +23,7 @@ use crate::{
     corpus::{CORPUS, SIZE, filled, prompts},
     hooks::{NODE, hook, prompt_hook},
     measure::{Process, compare, timed},
-    world::{BINARY, World, files_under},
+    world::{BINARY, World, files_under, succeeded},
 };
 
 const PASSAGES: usize = 1_000_000;
@@ -53,6 +55,34 @@ pub fn run() {
         world.run(&["stop"]);
         hook(&world, "SessionStart", json!({"source": "startup"})).0
     });
+    world.run(&["wait"]);
+    hooks_during(&world, &["backup", "../by-hand"], "");
+    world.remember(&["The client is Quuxcorp"]);
+    hooks_during(&world, &["purge", "--yes"], "Quuxcorp");
+}
+
+/// A command that reads or rewrites the whole log.
+fn hooks_during(world: &World, command: &[&str], input: &str) {
+    let (daemon, prompts, mut times, mut peak) = (Process::daemon(world), prompts(), Vec::new(), None);
+    let (whole, ()) = timed(|| {
+        thread::scope(|scope| {
+            let work = scope.spawn(|| succeeded(world.output(command, input)));
+            for prompt in prompts.iter().cycle().take_while(|_| !work.is_finished()) {
+                times.push(hook(world, "UserPromptSubmit", json!({"prompt": prompt})).0);
+                peak = peak.max(daemon.mebibytes("RssAnon"));
+                thread::sleep(Duration::from_millis(200));
+            }
+        })
+    });
+    times.sort_by(f64::total_cmp);
+    println!(
+        "  {} takes {:.0} s and {} MiB anonymous; prompt hooks meanwhile: median {:.0} ms, slowest {:.0} ms",
+        command[0],
+        whole / 1000.0,
+        peak.unwrap(),
+        times[times.len() / 2],
+        times[times.len() - 1]
+    );
 }
 
 fn bytes_under(folder: &Path) -> u64 {
@@ -62,7 +92,7 @@ fn bytes_under(folder: &Path) -> u64 {
 /// Straight into the log and the vector files. Also reports how many of the true ten nearest the sketches find.
 fn add_passages(world: &World, project: ProjectId) {
     let (layout, now, mut rng) = (Layout(world.store.clone()), clock::now(), fastrand::Rng::with_seed(2));
-    let mut sketches = Sketches::open(&layout.vectors(), calibration::centre()).unwrap();
+    let mut vectors = PassageVectors::open(&layout.vectors(), calibration::centre()).unwrap();
     let (store, mut plain) =
         (Store::open(layout, now).unwrap(), BufWriter::new(File::create(world.path("passages.txt")).unwrap()));
     let (queries, mut nearest) = (&CORPUS[SIZE - QUERIES..], vec![Vec::<(f32, Position)>::new(); QUERIES]);
@@ -97,15 +127,15 @@ fn add_passages(world: &World, project: ProjectId) {
             drafts.push(draft);
         }
         store.commit(drafts.into(), now).unwrap();
-        sketches.add(&rows).unwrap();
+        vectors.add(&rows).unwrap();
         for found in &mut nearest {
             found.select_nth_unstable_by(10, |a, b| b.0.total_cmp(&a.0));
             found.truncate(10);
         }
     }
-    store.save_views().unwrap();
+    store.close().unwrap();
     let hits = queries.iter().zip(&nearest).map(|((_, query), exact)| {
-        sketches
+        vectors
             .nearest(query, None, None, 10)
             .iter()
             .filter(|(found, _)| exact.iter().any(|(_, position)| position == found))

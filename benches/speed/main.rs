@@ -1,7 +1,8 @@
 //! `cargo bench` measures whole processes beside their baselines; `docs/performance.md` has the method.
-//! `cargo bench -- soak`, `-- kills`, `-- large`, `-- sync` and `-- transcripts` are the long ones, and run only when named.
+//! The long ones run only when named, as in `cargo bench -- large`.
 #![allow(clippy::unwrap_used)]
 
+mod backlog;
 #[allow(dead_code, reason = "shared with the tests")]
 #[path = "../../tests/retold/services/cluster.rs"]
 mod cluster;
@@ -11,6 +12,7 @@ mod kills;
 mod large;
 mod measure;
 mod scale;
+mod trees;
 #[allow(dead_code, reason = "shared with the tests")]
 #[path = "../../tests/retold/world.rs"]
 mod world;
@@ -18,18 +20,19 @@ mod world;
 fn main() {
     let mut wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     if wanted.is_empty() {
-        wanted = ["hooks", "trees"].map(String::from).into();
+        wanted = ["hooks", "embedding"].map(String::from).into();
     }
     for name in wanted {
         println!("\n{name}");
         match name.as_str() {
             "hooks" => hooks::at_ten_thousand(),
             "large" => large::run(),
-            "trees" => scale::trees(),
+            "trees" => trees::run(),
             "kills" => kills::run(),
             "soak" => scale::soak(),
             "sync" => scale::sync(),
-            "transcripts" => scale::transcripts(),
+            "transcripts" => backlog::transcripts(),
+            "embedding" => backlog::embedding(),
             _ => panic!("there is no such benchmark"),
         }
     }

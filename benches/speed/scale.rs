@@ -1,35 +1,15 @@
-use std::{fs, io::Write, os::unix::fs::MetadataExt, thread, time::Duration};
+use std::{fs, os::unix::fs::MetadataExt, thread};
 
 use retold_actors::{home::Home, spool};
-use retold_models::encoder::{WIDTH, dot};
-use retold_replay::Layout;
-use retold_schemas::{
-    Draft, Id, Payload, Place, ProjectId, Prompt, SessionId, ToolCall, protocol::Captured, text::fingerprint,
-};
+use retold_schemas::{Draft, Id, Payload, Place, ProjectId, Prompt, SessionId, ToolCall, protocol::Captured};
 use retold_system::clock;
 use serde_json::json;
 
 use crate::{
     cluster::Cluster,
-    corpus::CORPUS,
     measure::{Process, compare, timed},
-    world::{BINARY, World, files_under},
+    world::{World, files_under},
 };
-
-/// arroy's recall@10 against an exact scan, on 20,000 sentences, with 200 others as queries.
-pub fn trees() {
-    let (folder, (stored, queries)) = (tempfile::tempdir().unwrap(), CORPUS.split_at(20_000));
-    let space = Layout(folder.path().into()).space("trees", WIDTH).unwrap();
-    space.add(&stored.iter().map(|(text, vector)| (fingerprint(text), vector.clone())).collect::<Vec<_>>()).unwrap();
-    space.index().unwrap();
-    let found = queries.iter().map(|(_, query)| {
-        let mut exact: Vec<_> = stored.iter().map(|(text, vector)| (dot(query, vector), text)).collect();
-        exact.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let proposed = space.nearest_by_trees(query, 10).unwrap();
-        exact[..10].iter().filter(|(_, text)| proposed.contains(&fingerprint(text))).count()
-    });
-    println!("  recall@10 {:.3}", found.sum::<usize>() as f64 / (10 * queries.len()) as f64);
-}
 
 /// A million events through the spool: conversations of 100, one in ten of which leaves an episode and a memory.
 pub fn soak() {
@@ -125,33 +105,4 @@ pub fn sync() {
     let (time, _) = timed(|| new.run(&["sync"]));
     assert_eq!(new.texts(&["list"]).len(), 100_000);
     println!("  a new machine's first sync of 100,000 events: {:.1} s", time / 1000.0);
-}
-
-pub fn transcripts() {
-    for megabytes in [50, 500] {
-        let world = World::keywords_only();
-        let mut file = std::io::BufWriter::new(fs::File::create(world.path("t.jsonl")).unwrap());
-        for turn in 0..megabytes * 20 {
-            let output = json!([{"type": "tool_result", "content": "line of output\n".repeat(3100)}]);
-            for content in [json!(format!("fix the failing test number {turn}")), output] {
-                let row = json!({"type": "user", "sessionId": "s", "uuid": turn.to_string(), "cwd": world.folder, "timestamp": "2026-01-01", "message": {"content": content}});
-                writeln!(file, "{row}").unwrap();
-            }
-        }
-        drop(file);
-        let (time, peak) = timed(|| {
-            let (mut import, mut peak) =
-                (world.program(BINARY).args(["import", "transcripts", "../t.jsonl"]).spawn().unwrap(), None);
-            while import.try_wait().unwrap().is_none() {
-                peak = peak.max(Process(import.id().into()).mebibytes("VmHWM"));
-                thread::sleep(Duration::from_millis(20));
-            }
-            peak.unwrap()
-        });
-        println!(
-            "  {megabytes} MB in {:.1} s: importer {peak} MiB, daemon {} MiB at their peaks",
-            time / 1000.0,
-            Process::daemon(&world).mebibytes("VmHWM").unwrap()
-        );
-    }
 }

@@ -10,8 +10,8 @@ use retold_policy::history::cutting::is_worth_embedding;
 use retold_replay::Store;
 use retold_schemas::{Payload, Position, Role, SessionId, ToolCall, protocol::HistoryStatus};
 use retold_search::{
+    passage_vectors::PassageVectors,
     passages::{Entry, Filter, PassageIndex, Tag},
-    sketches::Sketches,
 };
 use retold_system::{failpoint, files, unpoisoned};
 
@@ -24,7 +24,7 @@ const FILES_PER_TURN: usize = 24;
 pub struct Chronicle {
     pub(super) store: Arc<Store>,
     index: RwLock<Option<Arc<PassageIndex>>>,
-    pub(super) sketches: RwLock<Option<Sketches>>,
+    pub(super) vectors: RwLock<Option<PassageVectors>>,
     /// Held while the indexes change.
     progress: Mutex<Progress>,
     /// Passages that wait for a vector, oldest first.
@@ -41,8 +41,8 @@ struct Progress {
 
 impl Chronicle {
     pub fn new(store: Arc<Store>) -> Self {
-        let (index, sketches, progress, unembedded) = Default::default();
-        Self { store, index, sketches, progress, unembedded }
+        let (index, vectors, progress, unembedded) = Default::default();
+        Self { store, index, vectors, progress, unembedded }
     }
 
     pub(super) fn index(&self) -> Option<Arc<PassageIndex>> {
@@ -69,7 +69,7 @@ impl Chronicle {
     }
 
     fn discard(&self, keep_vectors: bool) -> Result<()> {
-        (*unpoisoned(self.index.write()), *unpoisoned(self.sketches.write())) = (None, None);
+        (*unpoisoned(self.index.write()), *unpoisoned(self.vectors.write())) = (None, None);
         unpoisoned(self.unembedded.lock()).clear();
         let event_at = |position| {
             self.store
@@ -79,7 +79,7 @@ impl Chronicle {
                 .filter(|event| keep_vectors && event.body.is_some())
                 .map(|event| event.id)
         };
-        Sketches::open(&self.store.layout.vectors(), Vec::new())?.retain(event_at)?;
+        PassageVectors::open(&self.store.layout.vectors(), Vec::new())?.retain(event_at)?;
         Ok(files::remove(&self.store.layout.history())?)
     }
 
@@ -142,8 +142,8 @@ impl Chronicle {
             index.commit(entries, &rewound, through).inspect_err(|_| drop(std::mem::take(&mut *progress)))?;
             failpoint::pass("chronicled");
             *unpoisoned(self.index.write()) = Some(index);
-            if let Some(sketches) = &*unpoisoned(self.sketches.read()) {
-                unpoisoned(self.unembedded.lock()).extend(new.into_iter().filter(|position| !sketches.has(*position)));
+            if let Some(vectors) = &*unpoisoned(self.vectors.read()) {
+                unpoisoned(self.unembedded.lock()).extend(new.into_iter().filter(|position| !vectors.has(*position)));
             }
         }
         progress.through = through;
@@ -154,12 +154,12 @@ impl Chronicle {
     pub fn embed_more(&self, model: &Model) -> Result<bool> {
         let _alone = unpoisoned(self.progress.lock());
         let Some(index) = self.index().filter(|index| !index.is_empty()) else { return Ok(false) };
-        if unpoisoned(self.sketches.read()).is_none() {
-            let sketches = Sketches::open(&self.store.layout.vectors(), calibration::centre())?;
+        if unpoisoned(self.vectors.read()).is_none() {
+            let vectors = PassageVectors::open(&self.store.layout.vectors(), calibration::centre())?;
             let mut wanted = index.all(&Filter::default().and([Tag::WorthEmbedding]))?;
-            wanted.retain(|position| !sketches.has(*position));
+            wanted.retain(|position| !vectors.has(*position));
             wanted.shrink_to_fit();
-            (*unpoisoned(self.unembedded.lock()), *unpoisoned(self.sketches.write())) = (wanted, Some(sketches));
+            (*unpoisoned(self.unembedded.lock()), *unpoisoned(self.vectors.write())) = (wanted, Some(vectors));
         }
         let batch: Vec<_> = unpoisoned(self.unembedded.lock()).iter().rev().take(EMBEDDED_PER_STEP).copied().collect();
         let mut rows = Vec::new();
@@ -171,8 +171,8 @@ impl Chronicle {
             };
             rows.push((*position, event.id, event.project, model.embed(&passage.text, Purpose::Document.tokens())?));
         }
-        if let Some(sketches) = unpoisoned(self.sketches.write()).as_mut().filter(|_| !rows.is_empty()) {
-            sketches.add(&rows)?;
+        if let Some(vectors) = unpoisoned(self.vectors.write()).as_mut().filter(|_| !rows.is_empty()) {
+            vectors.add(&rows)?;
         }
         let mut unembedded = unpoisoned(self.unembedded.lock());
         let left = unembedded.len() - batch.len();

@@ -1,6 +1,10 @@
 //! Reads the history: by question, by time, and around one passage.
 
-use std::{collections::BTreeMap, path::Path, time::UNIX_EPOCH};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+    time::UNIX_EPOCH,
+};
 
 use retold_fold::Reach;
 use retold_policy::{
@@ -27,6 +31,11 @@ use crate::Result;
 
 /// Keyword scores are known for so many, so that those found by meaning have theirs too.
 const SCORED: usize = 400;
+/// What a hook and a search may read of the keyword index. Only the commonest words of a long history are left out.
+const HOOK_POSTINGS: u64 = 50_000;
+const SEARCH_POSTINGS: u64 = 1_000_000;
+/// The prompts that led to so many of a file's latest passages count as touching it.
+const PROMPTS_OF_A_FILE: usize = 500;
 /// Prompts and conclusions read for each line of the timeline, on average.
 const READ_PER_ENTRY: usize = 60;
 
@@ -34,9 +43,11 @@ impl Chronicle {
     pub fn search(&self, place: &Place, query: &HistoryQuery, vector: Option<&[f32]>) -> Result<Vec<Excerpt>> {
         let Some(index) = self.index() else { return Ok(Vec::new()) };
         let reach = reach(&self.store.views().fold, place, query.all_projects);
-        let Some(text) = &query.text else { return self.timeline(&index, filter(&reach, query), query.limit, None) };
+        let Some(text) = &query.text else {
+            return self.timeline(&index, self.filter(&index, &reach, query)?, query.limit, None);
+        };
         let mut excerpts = Vec::new();
-        for candidate in self.ordered(&index, &reach, query, &index.weights(text)?, vector)? {
+        for candidate in self.ordered(&index, &reach, query, &index.weights(text)?, vector, SEARCH_POSTINGS)? {
             if excerpts.len() < query.limit && index.files(candidate.position)?.is_some() {
                 excerpts.push(candidate.excerpt());
             }
@@ -55,7 +66,7 @@ impl Chronicle {
         let Some(index) = self.index().filter(|index| !index.is_empty()) else { return Ok(Vec::new()) };
         let (reach, zone, mut lines) = (reach(&self.store.views().fold, place, false), clock::zone(), Vec::new());
         if let Some((since, until, limit)) = when::period(&occasion.about, clock::now(), &zone) {
-            let filter = filter(&reach, &HistoryQuery { since, until, ..HistoryQuery::default() });
+            let filter = self.filter(&index, &reach, &HistoryQuery { since, until, ..HistoryQuery::default() })?;
             let entries = self.timeline(&index, filter, limit, Some(&occasion.session))?;
             return Ok(entries.iter().map(|entry| (None, ranking::line(entry, &[], &zone))).collect());
         }
@@ -69,6 +80,7 @@ impl Chronicle {
             &HistoryQuery { text: Some(text.into()), ..HistoryQuery::default() },
             &weights,
             vector,
+            HOOK_POSTINGS,
         )?;
         let chosen = ranking::to_send(&self.store.views().fold, occasion, &ordered, &weights);
         for candidate in chosen {
@@ -92,18 +104,18 @@ impl Chronicle {
         query: &HistoryQuery,
         weights: &[(String, f32)],
         vector: Option<&[f32]>,
+        postings: u64,
     ) -> Result<Vec<Candidate>> {
-        let (filter, taken) = (filter(reach, query), CANDIDATES.max(2 * query.limit));
-        let by_keywords = index.search(weights, &filter, SCORED.max(taken))?;
-        let sketches = unpoisoned(self.sketches.read());
-        let meaning = sketches.as_ref().zip(vector).map(|(sketches, vector)| (sketches, vector, Probe::new(vector)));
+        let (filter, taken) = (self.filter(index, reach, query)?, CANDIDATES.max(2 * query.limit));
+        let by_keywords = index.search(weights, &filter, SCORED.max(taken), postings)?;
+        let vectors = unpoisoned(self.vectors.read());
+        let meaning = vectors.as_ref().zip(vector).map(|(vectors, vector)| (vectors, vector, Probe::new(vector)));
         let projects = if let Reach::Projects(ids) = reach { Some(&ids[..]) } else { None };
         let is_narrowed =
             filter.groups.len() > usize::from(projects.is_some()) || filter.since.or(filter.until).is_some();
         let among = is_narrowed.then(|| index.all(&filter)).transpose()?;
-        let by_meaning = meaning
-            .iter()
-            .flat_map(|(sketches, vector, _)| sketches.nearest(vector, projects, among.as_deref(), taken));
+        let by_meaning =
+            meaning.iter().flat_map(|(vectors, vector, _)| vectors.nearest(vector, projects, among.as_deref(), taken));
         let mut candidates = BTreeMap::new();
         let take = |candidates: &mut BTreeMap<_, _>, position: Position| -> Result<()> {
             if !candidates.contains_key(&position)
@@ -111,7 +123,7 @@ impl Chronicle {
             {
                 let keywords =
                     by_keywords.iter().find(|(found, _)| *found == position).map_or(0.0, |(_, score)| *score);
-                let cosine = meaning.as_ref().and_then(|(sketches, _, probe)| sketches.cosine(probe, position));
+                let cosine = meaning.as_ref().and_then(|(vectors, _, probe)| vectors.cosine(probe, position));
                 candidates.insert(position, Candidate { position, event, passage, keywords, cosine });
             }
             Ok(())
@@ -202,24 +214,26 @@ impl Chronicle {
         Ok(events.iter().filter_map(|event| Some(excerpt(event, &event.passage()?))).collect())
     }
 
+    fn filter(&self, index: &PassageIndex, reach: &Reach, query: &HistoryQuery) -> Result<Filter> {
+        let projects =
+            if let Reach::Projects(ids) = reach { Some(ids.iter().copied().map(Tag::Project).collect()) } else { None };
+        let others = [query.branch.clone().map(Tag::Branch), query.agent.map(Tag::Agent)];
+        let groups = projects.into_iter().chain(others.into_iter().flatten().map(|tag| vec![tag])).collect();
+        let filter = Filter { groups, since: query.since, until: query.until };
+        let Some(file) = query.file.clone().map(Tag::File) else { return Ok(filter) };
+        // A prompt is indexed before its turn has touched anything.
+        let touching =
+            self.store.log().get_all(&index.latest(&filter.clone().and([file.clone()]), PROMPTS_OF_A_FILE)?)?;
+        let turns: BTreeSet<_> = touching.iter().filter_map(|event| Some(event.passage()?.turn)).collect();
+        Ok(filter.and(turns.into_iter().map(Tag::Turn).chain([file])))
+    }
+
     fn passage(&self, position: Position) -> Result<Option<(Envelope, Passage)>> {
         Ok(self
             .store
             .log()
             .get(position)?
             .and_then(|event| event.passage().map(|passage| (Envelope { body: None, ..event }, passage))))
-    }
-}
-
-fn filter(reach: &Reach, query: &HistoryQuery) -> Filter {
-    let projects =
-        if let Reach::Projects(ids) = reach { Some(ids.iter().copied().map(Tag::Project).collect()) } else { None };
-    let others =
-        [query.file.clone().map(Tag::File), query.branch.clone().map(Tag::Branch), query.agent.map(Tag::Agent)];
-    Filter {
-        groups: projects.into_iter().chain(others.into_iter().flatten().map(|tag| vec![tag])).collect(),
-        since: query.since,
-        until: query.until,
     }
 }
 

@@ -16,7 +16,7 @@ use retold_policy::{
 use retold_schemas::protocol::Hit;
 use retold_search::{
     Views,
-    rank::{Ask, Meaning, Ranked, rank},
+    rank::{Ask, Meaning, Pool, Ranked, rank, rank_quickly},
 };
 use retold_system::clock;
 
@@ -131,22 +131,31 @@ impl Recall {
         recency_weight: f64,
         limit: usize,
     ) -> Vec<Ranked<'a>> {
-        let mut found = judged(views, candidates, &Ask { in_context: true, limit, ..self.ask(recency_weight) });
+        let ask = Ask { in_context: true, limit, ..self.ask(recency_weight) };
+        let mut found = judged(rank(views, candidates, &ask), Evidence::Cosine);
+        drop_chance_matches(&mut found);
+        found
+    }
+
+    /// The best two, for a prompt that is a bare question.
+    pub fn guess<'a>(&self, views: &'a Views, pool: Pool<'_>, recency_weight: f64) -> Vec<Ranked<'a>> {
+        let ask = Ask { in_context: true, limit: 2, ..self.ask(recency_weight) };
+        let mut found = judged(rank_quickly(views, pool, &ask), Evidence::Cosine);
         drop_chance_matches(&mut found);
         found
     }
 
     /// The memories that say something like the text.
     pub fn similar<'a>(&self, views: &Views, candidates: &[&'a Record]) -> Vec<Ranked<'a>> {
-        judged(views, candidates, &self.ask(0.0))
+        judged(rank(views, candidates, &self.ask(0.0)), Evidence::Cosine)
     }
 
     /// The memories that an agent given the text as a prompt should know.
-    pub fn needed<'a>(&self, views: &Views, candidates: &[&'a Record], recency_weight: f64) -> Vec<Ranked<'a>> {
+    pub fn needed<'a>(&self, views: &'a Views, pool: Pool<'_>, recency_weight: f64) -> Vec<Ranked<'a>> {
         let adapted = self.embedded.as_ref().and_then(|(it, query)| Some((it, Adapted::new(query.reading.as_ref()?))));
         let ask = self.ask(recency_weight);
         let meaning = adapted.as_ref().map(|(embedding, adapted)| adapted.meaning(&embedding.space)).or(ask.meaning);
-        judged(views, candidates, &Ask { meaning, ..ask })
+        judged(rank_quickly(views, pool, &Ask { meaning, ..ask }), self.evidence_for_prompts())
     }
 
     pub fn evidence_for_prompts(&self) -> Evidence {
@@ -175,13 +184,7 @@ impl Recall {
     }
 }
 
-fn judged<'a>(views: &Views, candidates: &[&'a Record], ask: &Ask<'_>) -> Vec<Ranked<'a>> {
-    let evidence = if ask.meaning.is_some_and(|meaning| meaning.unadapted.is_some()) {
-        Evidence::Adapted
-    } else {
-        Evidence::Cosine
-    };
-    let mut ranked = rank(views, candidates, ask);
+fn judged(mut ranked: Vec<Ranked<'_>>, evidence: Evidence) -> Vec<Ranked<'_>> {
     let chances = relevance::chances(&ranked, evidence);
     ranked.iter_mut().zip(chances).for_each(|(ranked, chance)| ranked.explain.relevance = chance);
     ranked

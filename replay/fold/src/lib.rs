@@ -8,9 +8,9 @@ mod decay;
 mod projects;
 mod record;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use retold_schemas::{Envelope, Id, MemoryId, Position, Time};
+use retold_schemas::{Envelope, Id, MemoryId, Position, ProjectId, Time};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -39,6 +39,9 @@ pub struct Fold {
     /// Every record that has, or once had, a text.
     #[serde(skip)]
     said: FxHashMap<Id, Vec<usize>>,
+    /// How many records each project has, in any state.
+    #[serde(skip)]
+    counts: BTreeMap<Option<ProjectId>, usize>,
 }
 
 impl Fold {
@@ -62,6 +65,7 @@ impl Fold {
         let slot = *self.slots.entry(id).or_insert(self.records.len());
         if slot == self.records.len() {
             self.records.push(Record::new(id, slot));
+            *self.counts.entry(event.project).or_default() += 1;
         }
         self.records[slot].insert(Step::new(event, payload));
         self.index(slot);
@@ -86,6 +90,7 @@ impl Fold {
         for slot in 0..self.records.len() {
             self.records[slot].derive(slot);
             self.index(slot);
+            *self.counts.entry(self.records[slot].memory.project).or_default() += 1;
         }
         self
     }
@@ -115,6 +120,11 @@ impl Fold {
 
     pub fn active(&self, reach: &Reach) -> impl DoubleEndedIterator<Item = &Record> {
         self.records.iter().filter(|record| record.is_active() && reach.covers(&record.memory))
+    }
+
+    /// In any state, and without looking at them.
+    pub fn count_within(&self, reach: &Reach) -> usize {
+        self.counts.iter().filter(|(project, _)| reach.includes(**project)).map(|(_, count)| count).sum()
     }
 
     /// The records of this exact text, in any state and any project.

@@ -49,7 +49,9 @@ impl Forest {
         let mut writer = Writer::new(self.database, 0, dimensions);
         writer.set_tmpdir(&self.folder);
         let mut txn = self.env.write_txn()?;
-        (first as u32..keys.len() as u32).try_for_each(|row| writer.add_item(&mut txn, row, &vector(row)))?;
+        // Appending packs the pages twice as densely, but can be done only before there are trees.
+        let add = if first == 0 { Writer::append_item } else { Writer::add_item };
+        (first as u32..keys.len() as u32).try_for_each(|row| add(&writer, &mut txn, row, &vector(row)))?;
         writer.builder(&mut StdRng::seed_from_u64(0)).n_trees(TREES).build(&mut txn)?;
         txn.commit()?;
         // A crash here leaves a seal that no longer fits, and the index is built again.

@@ -1,12 +1,12 @@
 //! BM25 over the memories' texts and dates.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use retold_fold::Record;
 use retold_schemas::{Id, text::is_cjk};
 use rustc_hash::FxHashMap;
 
-use crate::terms;
+use crate::{terms, vectors::highest};
 
 const K1: f32 = 0.9;
 const B: f32 = 0.4;
@@ -16,6 +16,7 @@ pub struct Keywords {
     /// Documents with counts. An edit adds a document and leaves the old one unreferenced.
     postings: FxHashMap<Box<str>, Vec<(u32, u16)>>,
     lengths: Vec<u16>,
+    slots: Vec<u32>,
     /// By slot: the text indexed, and its document.
     current: Vec<(Id, u32)>,
 }
@@ -39,6 +40,7 @@ impl Keywords {
         }
         let (document, words) = (self.lengths.len() as u32, terms::terms(&record.memory.text));
         self.lengths.push(words.len().try_into().unwrap_or(u16::MAX));
+        self.slots.push(record.slot as u32);
         let mut counts = BTreeMap::<String, u16>::new();
         for term in words.into_iter().chain(terms::of_date(record.memory.created_at)) {
             *counts.entry(term).or_default() += 1;
@@ -50,8 +52,25 @@ impl Keywords {
         self.current[record.slot] = (record.fingerprint, document);
     }
 
-    /// One match for each candidate. Rarity is judged among the candidates, so other projects have no say.
-    pub fn matches(&self, query: &[String], candidates: &[&Record]) -> Vec<Match> {
+    /// The slots of the records that hold most of the query's weight, in any state and any project.
+    pub fn best(&self, query: &[String], count: usize) -> impl Iterator<Item = usize> + use<> {
+        let (mut scores, mut found) = (vec![0.0; self.lengths.len()], Vec::new());
+        for postings in BTreeSet::from_iter(query).into_iter().map(|term| self.postings_of(term)) {
+            let rarity = weight(postings.len(), self.lengths.len());
+            for document in postings.into_iter().map(|(document, _)| document as usize) {
+                found.extend((scores[document] == 0.0).then_some(document));
+                scores[document] += rarity;
+            }
+        }
+        // Of two with the same terms, the shorter.
+        let scored =
+            found.into_iter().map(|at| (self.slots[at] as usize, scores[at] - f32::from(self.lengths[at]) * 1e-3));
+        highest(scored, count).into_iter().map(|(slot, _)| slot)
+    }
+
+    /// One match for each candidate. Rarity is judged among the candidates, so other projects have no say, unless they
+    /// are a sample that was chosen for holding the terms.
+    pub fn matches(&self, query: &[String], candidates: &[&Record], is_a_sample: bool) -> Vec<Match> {
         let (mut places, mut total_length) = (vec![u32::MAX; self.lengths.len()], 0);
         for (place, record) in candidates.iter().enumerate() {
             let document = self.current[record.slot].1 as usize;
@@ -59,17 +78,14 @@ impl Keywords {
             total_length += u64::from(self.lengths[document]);
         }
         let mean_length = (total_length as f32 / candidates.len() as f32).max(1.0);
-        // In a handful of memories every word looks common, so count as if there were more.
-        let weight =
-            |found: usize| (1.0 + (candidates.len().max(30) - found) as f32 / (found as f32 + 0.5)).ln().max(0.01);
+        let population = if is_a_sample { self.lengths.len() } else { candidates.len() };
         let (mut matches, mut query_weight) = (vec![Match::default(); candidates.len()], 0.0);
-        let mut distinct: Vec<_> = query.iter().collect();
-        distinct.sort_unstable();
-        distinct.dedup();
-        for term in distinct {
+        for term in BTreeSet::from_iter(query) {
             let mut found = self.postings_of(term);
+            let everywhere = found.len();
             found.retain(|(document, _)| places[*document as usize] != u32::MAX);
-            let (rarity, rarest) = (weight(found.len()), weight(found.len()) / weight(0));
+            let rarity = weight(if is_a_sample { everywhere } else { found.len() }, population);
+            let rarest = rarity / weight(0, population);
             query_weight += rarity;
             for (document, count) in found {
                 let (count, length) = (f32::from(count), f32::from(self.lengths[document as usize]));
@@ -90,4 +106,9 @@ impl Keywords {
         let containing = self.postings.iter().filter(|(pair, _)| pair.contains(term) && !pair.starts_with('@'));
         containing.flat_map(|(_, found)| found.iter().copied()).collect::<BTreeMap<_, _>>().into_iter().collect()
     }
+}
+
+/// In a handful of memories every word looks common, so count as if there were more.
+fn weight(found: usize, among: usize) -> f32 {
+    (1.0 + (among.max(30) - found) as f32 / (found as f32 + 0.5)).ln().max(0.01)
 }

@@ -11,7 +11,7 @@ use tantivy::{
     schema::{FAST, Field, INDEXED, IndexRecordOption, STORED, STRING, Schema, TextFieldIndexing, TextOptions, Value},
 };
 
-use crate::{Result, terms::terms};
+use crate::{Result, terms::terms, vectors::highest};
 
 /// The least that tantivy takes is 15 MB.
 const WRITER_BYTES: usize = 24 << 20;
@@ -187,13 +187,25 @@ impl PassageIndex {
         own.into_iter().map(weight).collect()
     }
 
-    /// The best by BM25.
-    pub fn search(&self, terms: &[(String, f32)], filter: &Filter, limit: usize) -> Result<Vec<(Position, f32)>> {
-        let any = terms.iter().map(|(term, _)| -> Box<dyn Query> {
-            Box::new(TermQuery::new(Term::from_field_text(self.fields.terms, term), IndexRecordOption::WithFreqs))
-        });
-        let (any, narrowing, searcher) =
-            (BooleanQuery::union(any.collect()), self.query(filter), self.reader.searcher());
+    /// The best by BM25. Terms are taken, rarest first, until so many postings would have to be read.
+    pub fn search(
+        &self,
+        terms: &[(String, f32)],
+        filter: &Filter,
+        limit: usize,
+        postings: u64,
+    ) -> Result<Vec<(Position, f32)>> {
+        let (searcher, mut any, mut read) = (self.reader.searcher(), Vec::<Box<dyn Query>>::new(), 0);
+        for (term, _) in highest(terms.iter().cloned(), terms.len()) {
+            let term = Term::from_field_text(self.fields.terms, &term);
+            let own = searcher.doc_freq(&term)?;
+            if read > 0 && read + own > postings {
+                break;
+            }
+            read += own;
+            any.push(Box::new(TermQuery::new(term, IndexRecordOption::WithFreqs)));
+        }
+        let (any, narrowing) = (BooleanQuery::union(any), self.query(filter));
         let best = |query: &dyn Query| searcher.search(query, &TopDocs::with_limit(limit.max(1)).order_by_score());
         // Without a filter tantivy can skip most postings, so one that passes everything is left out.
         let found = match searcher.search(&narrowing, &Count)? as u64 == searcher.num_docs() {

@@ -1,6 +1,6 @@
 //! Orders memories for a query, by keywords and by meaning.
 
-use retold_fold::Record;
+use retold_fold::{Reach, Record};
 use retold_schemas::{Time, protocol::Explanation, text};
 
 use crate::{Space, Views, glossary, keywords::Match, terms};
@@ -14,6 +14,9 @@ const NEARBY_SHARE: f32 = 0.6;
 /// Small, because recency blended in at face value buries the plainly relevant.
 const AGE_COST: f32 = 0.02;
 const WEAR_COST: f32 = 0.25;
+/// Past so many memories, a hook ranks only those that an index proposes.
+pub(crate) const SAMPLED_FROM: usize = 4000;
+const PROPOSED: usize = 300;
 
 /// The query's vector in some space.
 #[derive(Clone, Copy)]
@@ -44,9 +47,50 @@ pub struct Ranked<'a> {
     pub signals: Vec<f32>,
 }
 
+/// The active memories within a reach that pass a test.
+#[derive(Clone, Copy)]
+pub struct Pool<'a> {
+    pub reach: &'a Reach,
+    pub admits: &'a dyn Fn(&Record) -> bool,
+}
+
+impl Ask<'_> {
+    /// With how many of them are the text's own.
+    fn terms(&self) -> (Vec<String>, usize) {
+        let mut query = terms::terms(self.text);
+        let own = query.len();
+        if self.in_context {
+            query.extend(glossary::translations(self.text, &query));
+            query.extend(terms::naming_dates(self.text));
+        }
+        (query, own)
+    }
+}
+
 /// Best first. `candidates` come in their order of arrival.
 pub fn rank<'a>(views: &Views, candidates: &[&'a Record], ask: &Ask<'_>) -> Vec<Ranked<'a>> {
-    let found = Findings::gather(views, candidates, ask);
+    order(views, Findings::gather(views, candidates, ask, false), ask)
+}
+
+/// The same, in a time that hardly grows with the pool.
+pub fn rank_quickly<'a>(views: &'a Views, pool: Pool<'_>, ask: &Ask<'_>) -> Vec<Ranked<'a>> {
+    let (fold, within) = (&views.fold, views.fold.count_within(pool.reach));
+    if within <= SAMPLED_FROM {
+        return rank(views, &fold.active(pool.reach).filter(|record| (pool.admits)(record)).collect::<Vec<_>>(), ask);
+    }
+    // The indexes know no projects, so others take their share of the places.
+    let count = PROPOSED * fold.records().len() / within;
+    let nearest = ask.meaning.into_iter().flat_map(|meaning| meaning.space.nearest(meaning.vector, count));
+    let by_keywords = views.keywords().best(&ask.terms().0, count).map(|slot| &fold.records()[slot]);
+    let mut sample: Vec<_> = nearest.flat_map(|key| fold.saying(key)).chain(by_keywords).collect();
+    sample.retain(|record| record.is_active() && pool.reach.covers(&record.memory) && (pool.admits)(record));
+    sample.sort_unstable_by_key(|record| record.slot);
+    sample.dedup_by_key(|record| record.slot);
+    order(views, Findings::gather(views, &sample, ask, true), ask)
+}
+
+fn order<'a>(views: &Views, found: Findings<'_, 'a>, ask: &Ask<'_>) -> Vec<Ranked<'a>> {
+    let candidates = found.candidates;
     let fused: Vec<f32> = (0..candidates.len()).map(|at| found.fused(at)).collect();
     let in_context = |at: usize| if ask.in_context { nearby(candidates, &fused, at) } else { 0.0 };
     let matched = (0..candidates.len()).filter(|at| fused[*at] > 0.0);
@@ -76,8 +120,10 @@ pub fn rank<'a>(views: &Views, candidates: &[&'a Record], ask: &Ask<'_>) -> Vec<
 }
 
 /// What the two indexes say of each candidate.
-struct Findings<'a> {
-    candidates: &'a [&'a Record],
+struct Findings<'list, 'a> {
+    candidates: &'list [&'a Record],
+    /// How many they stand for.
+    population: usize,
     matches: Vec<Match>,
     best_match: f32,
     cosines: Vec<Option<f32>>,
@@ -87,15 +133,10 @@ struct Findings<'a> {
     is_cjk: bool,
 }
 
-impl<'a> Findings<'a> {
-    fn gather(views: &Views, candidates: &'a [&'a Record], ask: &Ask<'_>) -> Self {
-        let mut query = terms::terms(ask.text);
-        let query_terms = query.len();
-        if ask.in_context {
-            query.extend(glossary::translations(ask.text, &query));
-            query.extend(terms::naming_dates(ask.text));
-        }
-        let matches = views.keywords().matches(&query, candidates);
+impl<'list, 'a> Findings<'list, 'a> {
+    fn gather(views: &Views, candidates: &'list [&'a Record], ask: &Ask<'_>, is_a_sample: bool) -> Self {
+        let (query, query_terms) = ask.terms();
+        let matches = views.keywords().matches(&query, candidates, is_a_sample);
         let best_match = matches.iter().map(|found| found.score).fold(1e-6, f32::max);
         let cosines = match ask.meaning {
             Some(Meaning { space, vector, calibration: (factor, offset), .. }) => {
@@ -107,7 +148,8 @@ impl<'a> Findings<'a> {
         };
         let (leaders, has_vector, is_cjk) =
             (leaders(&cosines), ask.meaning.is_some(), ask.text.chars().any(text::is_cjk));
-        Self { candidates, matches, best_match, cosines, leaders, has_vector, query_terms, is_cjk }
+        let population = if is_a_sample { SAMPLED_FROM } else { candidates.len() };
+        Self { candidates, population, matches, best_match, cosines, leaders, has_vector, query_terms, is_cjk }
     }
 
     /// Keywords and meaning as one score, or zero for a candidate that has nothing to show.
@@ -134,7 +176,7 @@ impl<'a> Findings<'a> {
             rarest,
             (self.query_terms as f32).ln_1p() - 2.0,
             (text::tokens(&record.memory.text) as f32).ln().clamp(2.0, 4.5) - 3.3,
-            (self.candidates.len().clamp(5, 600) as f32).ln() / 2.0 - 2.0,
+            (self.population.clamp(5, 600) as f32).ln() / 2.0 - 2.0,
             f32::from(record.is_cjk != self.is_cjk),
             f32::from(self.is_cjk),
         ];

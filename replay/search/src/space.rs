@@ -14,6 +14,7 @@ use rustc_hash::FxHashSet;
 use crate::{
     Result,
     forest::Forest,
+    rank::SAMPLED_FROM,
     vectors::{Probe, Vectors},
 };
 
@@ -66,10 +67,15 @@ impl Space {
         let forest = unpoisoned(self.forest.lock()).clone().filter(|_| items.len() > SCAN_LIMIT);
         let proposed: Option<FxHashSet<Id>> = forest.and_then(|(forest, indexed)| {
             // Filtering costs more than it saves when most rows pass.
-            let among =
-                (items.len() < indexed / 2).then(|| items.iter().filter_map(|item| vectors.row(key(item))).collect());
+            let among = (items.len() < indexed / 2)
+                .then(|| items.iter().filter_map(|item| Some(vectors.row(key(item))? as u32)).collect());
             let near = forest.nearest(query, FROM_TREES, among.as_ref()).ok()?.into_iter().map(|row| row as usize);
-            Some(near.chain(indexed..vectors.keys.len()).filter_map(|row| vectors.keys.get(row).copied()).collect())
+            Some(
+                near.filter(|row| *row < vectors.count())
+                    .chain(indexed..vectors.count())
+                    .map(|row| vectors.key(row))
+                    .collect(),
+            )
         });
         let scanned = |at, key: &Id| proposed.as_ref().is_none_or(|proposed| proposed.contains(key) || wanted(at));
         // In three tight loops, whose cache misses overlap; in one, each would wait for the last.
@@ -88,11 +94,16 @@ impl Space {
         })
     }
 
+    /// The keys of the nearest vectors, or of nearly all of them, in a time that hardly grows with the space.
+    pub fn nearest(&self, query: &[f32], count: usize) -> Vec<Id> {
+        unpoisoned(self.vectors.read()).nearest(query, count)
+    }
+
     /// The nearest keys by the trees alone, for measuring their recall.
     pub fn nearest_by_trees(&self, query: &[f32], count: usize) -> Result<Vec<Id>> {
         let (_building, vectors) = (unpoisoned(self.indexed.lock()), unpoisoned(self.vectors.read()));
         let rows = self.open_forest()?.nearest(query, count, None)?;
-        Ok(rows.into_iter().map(|row| vectors.keys[row as usize]).collect())
+        Ok(rows.into_iter().map(|row| vectors.key(row as usize)).collect())
     }
 
     /// Brings the index up to date, rebuilding a damaged one. A build costs as much as the index is large, so a
@@ -101,10 +112,13 @@ impl Space {
         let mut checked = unpoisoned(self.indexed.lock());
         let (keys, dimensions) = {
             let vectors = unpoisoned(self.vectors.read());
-            if checked.is_some_and(|rows| vectors.keys.len() <= rows + rows / 50) {
+            if vectors.count() > SAMPLED_FROM {
+                vectors.sketches();
+            }
+            if checked.is_some_and(|rows| vectors.count() <= rows + rows / 50) {
                 return Ok(());
             }
-            (vectors.keys.clone(), vectors.dimensions)
+            (vectors.keys(), vectors.dimensions)
         };
         let mut rows = checked.take().or_else(|| Forest::sealed_rows(&self.index_folder, &keys)).unwrap_or(0);
         if rows == 0 {
@@ -113,7 +127,7 @@ impl Space {
         if !keys.is_empty() {
             let forest = self.open_forest()?;
             if keys.len() > rows + rows / 50 {
-                forest.grow(rows, &keys, dimensions, |row| unpoisoned(self.vectors.read()).vector(row))?;
+                forest.grow(rows, &keys, dimensions, |row| unpoisoned(self.vectors.read()).vector(row as usize))?;
                 rows = keys.len();
             }
             *unpoisoned(self.forest.lock()) = (rows > SCAN_LIMIT).then_some((forest, rows));
@@ -129,7 +143,7 @@ impl Space {
 
     pub fn index_is_sound(&self) -> bool {
         let checked = unpoisoned(self.indexed.lock());
-        let keys = unpoisoned(self.vectors.read()).keys.clone();
+        let keys = unpoisoned(self.vectors.read()).keys();
         checked.is_none_or(|rows| rows == 0 || Forest::sealed_rows(&self.index_folder, &keys) == Some(rows))
     }
 

@@ -132,6 +132,11 @@ pub fn copy(from: &Path, to: &Path) -> Result<()> {
     fs::copy(from, to).and_then(|_| File::open(to)?.sync_all()).at(to)
 }
 
+/// The room that a file takes on disk, which for one with holes is less than its length.
+pub fn used_bytes(path: &Path) -> u64 {
+    path.metadata().map_or(0, |found| found.blocks() * 512)
+}
+
 pub fn name(path: &Path) -> &str {
     path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
 }

@@ -6,6 +6,7 @@ pub mod clock;
 pub mod failpoint;
 pub mod files;
 pub mod process;
+pub mod rows;
 pub mod socket;
 
 /// The value of `RETOLD_TEST_<name>`. A binary built for users has no such switches.

@@ -81,3 +81,12 @@ pub async fn asked_to_end() -> io::Result<()> {
         interrupted = tokio::signal::ctrl_c() => interrupted,
     }
 }
+
+/// glibc keeps what was freed in the middle of its heap until it is asked.
+pub fn release_free_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: takes no pointer.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

@@ -11,7 +11,10 @@ use retold_schemas::{
     EventId, Grounds, Injection, Kind, Memory, MemoryId, Moment, Place, Source, TimeZone, protocol::Occasion,
     settings::Settings, text,
 };
-use retold_search::{rank::Ranked, terms::terms};
+use retold_search::{
+    rank::{Pool, Ranked},
+    terms::terms,
+};
 
 use super::{
     block::{self, Block},
@@ -44,11 +47,11 @@ pub struct Situation<'a> {
 }
 
 /// What the indexes and the models make of a prompt.
-pub trait Ranking {
-    fn needed<'a>(&self, candidates: &[&'a Record]) -> (Vec<Ranked<'a>>, Evidence);
+pub trait Ranking<'a> {
+    fn needed(&self, pool: Pool<'_>) -> (Vec<Ranked<'a>>, Evidence);
 
     /// As for a person who is searching.
-    fn searched<'a>(&self, candidates: &[&'a Record]) -> Vec<Ranked<'a>>;
+    fn searched(&self, pool: Pool<'_>) -> Vec<Ranked<'a>>;
     fn cosine(&self, a: &Record, b: &Record) -> Option<f32>;
 }
 
@@ -86,19 +89,20 @@ impl<'a> Selection<'a> {
     }
 
     /// Returns the ranking, if the occasion called for one.
-    pub fn fill(&mut self, ranking: &dyn Ranking) -> Vec<Ranked<'a>> {
+    pub fn fill(&mut self, ranking: &dyn Ranking<'a>) -> Vec<Ranked<'a>> {
         let (reach, occasion) = (self.at.fold.projects.reach(Some(self.at.place.project)), self.at.occasion);
-        let active = self.at.fold.active(&reach).filter(|record| record.memory.holds_on(occasion.branch.as_deref()));
+        let holds_here = |record: &Record| record.memory.holds_on(occasion.branch.as_deref());
+        let active = self.at.fold.active(&reach).filter(|record| holds_here(record));
         match occasion.moment {
             _ if !self.at.settings.inject => {}
             Moment::Start | Moment::Subagent => self.standing(active.collect()),
             Moment::Prompt => {
                 // The history says the same in full.
-                let is_outdone = |memory: &Memory| {
-                    memory.kind == Kind::Episode && memory.source == Source::Tool && self.at.settings.keeps_history()
-                };
-                let candidates: Vec<_> = active.filter(|record| !is_outdone(&record.memory)).collect();
-                return self.bearing_on(ranking, &candidates);
+                let keeps_history = self.at.settings.keeps_history();
+                let is_outdone =
+                    |memory: &Memory| memory.kind == Kind::Episode && memory.source == Source::Tool && keeps_history;
+                let admits = |record: &Record| holds_here(record) && !is_outdone(&record.memory);
+                return self.bearing_on(ranking, Pool { reach: &reach, admits: &admits });
             }
             Moment::File => self.take_latest(
                 active.filter(|record| record.memory.paths.iter().any(|glob| matches(glob, &occasion.about))),
@@ -135,15 +139,15 @@ impl<'a> Selection<'a> {
     }
 
     /// What is already in the context still takes part in the ranking, or its runners-up would look like winners.
-    fn bearing_on(&mut self, ranking: &dyn Ranking, active: &[&'a Record]) -> Vec<Ranked<'a>> {
-        let (mut ranked, evidence) = ranking.needed(active);
+    fn bearing_on(&mut self, ranking: &dyn Ranking<'a>, pool: Pool<'_>) -> Vec<Ranked<'a>> {
+        let (mut ranked, evidence) = ranking.needed(pool);
         let urgency = |ranked: &Ranked<'_>| ranked.explain.relevance * (-3.0 * ranked.explain.age).exp();
         ranked.sort_by(|a, b| urgency(b).total_cmp(&urgency(a)));
         let chances: Vec<_> = ranked.iter().map(|ranked| ranked.explain.relevance).collect();
         let chosen = relevance::chosen(&chances, evidence);
         // The adapter is fitted to tasks, and makes little of a bare question.
         if relevance::asks_what_is_settled(&self.at.occasion.about) {
-            let guesses = ranking.searched(active).into_iter().take(2);
+            let guesses = ranking.searched(pool).into_iter().take(2);
             guesses
                 .filter(|guess| {
                     guess.explain.relevance
@@ -178,7 +182,7 @@ impl<'a> Selection<'a> {
     }
 
     /// Returns `false` only for a memory that is needed and does not fit.
-    fn take(&mut self, record: &'a Record, relevance: f32, ranking: Option<&dyn Ranking>) -> bool {
+    fn take(&mut self, record: &'a Record, relevance: f32, ranking: Option<&dyn Ranking<'_>>) -> bool {
         let memory = &record.memory;
         let said_here = self.at.occasion.agent.is_none()
             && memory.session.as_ref() == Some(&self.at.occasion.session)
@@ -231,7 +235,7 @@ fn is_standing(memory: &Memory) -> bool {
 }
 
 /// Numbers, names and negation must agree, since look-alikes differ in little else.
-fn near_duplicates(a: &Record, b: &Record, ranking: Option<&dyn Ranking>) -> bool {
+fn near_duplicates(a: &Record, b: &Record, ranking: Option<&dyn Ranking<'_>>) -> bool {
     if ranking.and_then(|ranking| ranking.cosine(a, b)).is_none_or(|cosine| cosine < NEAR_DUPLICATE) {
         return a.fingerprint == b.fingerprint;
     }
