@@ -24,15 +24,17 @@ use serde::de::DeserializeOwned;
 use crate::project;
 
 const START_PATIENCE: Duration = Duration::from_secs(120);
+const SILENT_STARTS: usize = 50;
 const STATUS_PATIENCE: Duration = Duration::from_secs(10);
 const ANSWER_PATIENCE: Duration = Duration::from_secs(90);
 
-/// All that the daemon inherits, by prefix. The caller's environment may hold API keys.
+/// All that the daemon inherits, in either letter case; one that ends in `_` is a prefix. The caller's environment may
+/// hold API keys.
 #[rustfmt::skip]
 const INHERITED: &[&str] = &[
-    "HOME", "PATH", "USER", "LOGNAME", "LANG", "TZ", "TMPDIR", "XDG_", "RETOLD_TEST_", "RUST_LOG", "CLAUDE_CONFIG_DIR",
-    "SSL_CERT_", "NODE_EXTRA_CA_CERTS", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "PGUSER", "PGPASS",
-    "PGSSLROOTCERT",
+    "HOME", "PATH", "USER", "LOGNAME", "LANG", "TZ", "TZDIR", "TMPDIR", "XDG_", "RETOLD_TEST_", "RUST_LOG",
+    "CLAUDE_CONFIG_DIR", "SSL_CERT_", "NODE_EXTRA_CA_CERTS", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY",
+    "PGUSER", "PGPASSWORD", "PGPASSFILE", "PGSSLROOTCERT",
 ];
 
 #[derive(Clone)]
@@ -215,15 +217,18 @@ impl Client {
             return self.connect_if_running()?.context("retold is stopped");
         }
         let (deadline, mut complaint) = (Instant::now() + START_PATIENCE, None::<thread::JoinHandle<String>>);
+        let mut starts = 0;
         loop {
             if let Some(stream) = self.connect()? {
                 return Ok(stream);
             }
-            // A daemon that ends without a word has only lost the race for the lock.
+            // A daemon that ends without a word has usually lost the race for the lock.
             if complaint.as_ref().is_none_or(thread::JoinHandle::is_finished) {
                 let said = complaint.take().and_then(|reader| reader.join().ok()).unwrap_or_default();
                 ensure!(said.is_empty(), "{}", said.trim().trim_start_matches("retold: "));
                 let stderr = self.start(Stdio::piped())?.and_then(|child| child.stderr);
+                starts += usize::from(stderr.is_some());
+                ensure!(starts <= SILENT_STARTS, "the daemon ends as it starts; run `retold doctor --fix`");
                 complaint = stderr.map(|stderr| thread::spawn(|| io::read_to_string(stderr).unwrap_or_default()));
             }
             ensure!(Instant::now() < deadline, "the daemon did not start; see {}", self.home.diagnostics().display());
@@ -264,13 +269,15 @@ fn receive(stream: &mut Stream) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// After an upgrade, Linux marks the path of a running program as deleted; the new one is wanted.
 pub fn inherited() -> impl Iterator<Item = (OsString, OsString)> {
-    let is_inherited =
-        |name: &str| INHERITED.iter().any(|prefix| name.to_uppercase().starts_with(prefix)) && !name.contains("TOKEN");
-    env::vars_os().filter(move |(name, _)| name.to_str().is_some_and(is_inherited))
+    let is_inherited = |name: &str| {
+        INHERITED.iter().any(|known| name == *known || (known.ends_with('_') && name.starts_with(known)))
+            && !name.contains("TOKEN")
+    };
+    env::vars_os().filter(move |(name, _)| name.to_str().is_some_and(|name| is_inherited(&name.to_uppercase())))
 }
 
+/// After an upgrade, Linux marks the path of a running program as deleted; the new one is wanted.
 pub fn executable() -> Result<PathBuf> {
     let path = env::current_exe()?;
     Ok(path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map_or(path.clone(), PathBuf::from))

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use retold_policy::history::summing::shortened;
 use retold_schemas::{
-    Grounds, Kind, Memory, ProjectId, Source, State, Time,
+    Grounds, Kind, Memory, ProjectId, Source, State, Time, TimeZone,
     protocol::{Excerpt, HistoryQuery, Project, Request, Status},
     text,
 };
@@ -28,7 +28,10 @@ pub fn page(client: &Client, since: Time, all_projects: bool) -> Result<(Vec<Mem
     });
     memories.reverse();
     let name = |id: Option<ProjectId>| {
-        projects.iter().find(|project| Some(project.id) == id).map(|project| project.name.as_str())
+        projects
+            .iter()
+            .find(|project| id.is_some_and(|id| project.ids.contains(&id)))
+            .map(|project| project.name.as_str())
     };
     let (zone, mut days) = (clock::zone(), BTreeMap::<String, BTreeMap<String, String>>::new());
     let mut add = |at: Time, project, branch: Option<&String>, lines: String| {
@@ -53,7 +56,9 @@ pub fn page(client: &Client, since: Time, all_projects: bool) -> Result<(Vec<Mem
     let title =
         if all_projects { "All projects" } else { name(Some(client.place.project)).unwrap_or(client.place.name()) };
     let body = if body.is_empty() { "\nNothing in this time.\n" } else { &body };
-    let page = format!("# {title}, since {}\n{body}\n{}", since.date(&zone), tally(client, since, &memories)?);
+    // A bare date was read in UTC.
+    let typed_in = if since.0 % Time::DAY == 0 { &TimeZone::UTC } else { &zone };
+    let page = format!("# {title}, since {}\n{body}\n{}", since.date(typed_in), tally(client, since, &memories)?);
     Ok((memories, page))
 }
 

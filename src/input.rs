@@ -26,6 +26,7 @@ pub fn open(path: &Path) -> Result<File> {
 pub fn database(path: &Path) -> Result<(Connection, TempDir)> {
     // Even a read-only connection creates files beside a database in WAL mode, so a copy is opened.
     let scratch = tempfile::tempdir()?;
+    retold_system::files::make_private(scratch.path())?;
     let copy = scratch.path().join("copy.db");
     fs::copy(path, &copy).with_context(|| format!("cannot read {}", path.display()))?;
     let journal = PathBuf::from(format!("{}-wal", path.display()));

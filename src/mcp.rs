@@ -27,7 +27,9 @@ use tokio::io::AsyncWriteExt;
 use crate::{
     agents::{self, claude},
     client::Client,
-    dates, forget, input, show,
+    dates, forget, input,
+    recorder::Recorder,
+    show,
 };
 
 const INSTRUCTIONS: &str = "retold is the user's long-term memory across conversations. What bears on a prompt arrives by \
@@ -347,7 +349,7 @@ fn history(client: &Client, text: Option<String>, arguments: Arguments) -> Resul
         limit: limit.unwrap_or(8).min(50),
         since: since?,
         until: until?,
-        file,
+        file: file.map(|path| Recorder::new(client.clone()).as_recorded(path.as_ref())),
         branch,
         ..HistoryQuery::default()
     };

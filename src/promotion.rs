@@ -25,8 +25,8 @@ use crate::{
 pub struct Promotion {
     pub path: PathBuf,
     /// What the agent's files say against it.
-    pub conflict: Option<String>,
-    is_there: bool,
+    conflict: Option<String>,
+    pub is_there: bool,
     /// The file up to the addition, the addition, and the rest.
     parts: [String; 3],
 }
@@ -35,6 +35,7 @@ impl Promotion {
     pub fn plan(client: &Client, id: String, for_user: Option<bool>) -> Result<Self> {
         let memory = client.call::<Story>(Request::Show { id })?.memory;
         ensure!(memory.is_active(), "that memory is {}; `retold undo` brings it back", memory.state);
+        ensure!(memory.branch.is_none(), "that memory holds on one branch only, and the file on all");
         let for_user = for_user.unwrap_or(memory.scope == Scope::User);
         let is_here = for_user || client.list(false, false)?.iter().any(|known| known.id == memory.id);
         ensure!(is_here, "that memory belongs to another project; run this there");
@@ -97,14 +98,18 @@ impl Promotion {
         [self.path.display().to_string()].into_iter().chain(heading).chain(added).collect()
     }
 
-    /// In place, so that a link and the file's permissions stay.
+    /// In place, so that a link and the file's permissions stay. The file only grows.
     pub fn write(&self) -> Result<()> {
-        let written = self
-            .path
+        let ([before, addition, after], path) = (&self.parts, &self.path);
+        let is_unchanged = files::read(path)?.unwrap_or_default() == [&**before, after].concat();
+        ensure!(is_unchanged, "{} was changed meanwhile, so nothing was written; try again", path.display());
+        let file = path
             .parent()
             .map_or(Ok(()), fs::create_dir_all)
-            .and_then(|()| fs::write(&self.path, self.parts.concat()));
-        written.with_context(|| format!("cannot write {}", self.path.display()))
+            .and_then(|()| fs::File::options().write(true).create(true).truncate(false).open(path));
+        let written =
+            file.and_then(|file| files::write_at(&file, [&**addition, after].concat().as_bytes(), before.len() as u64));
+        written.with_context(|| format!("cannot write {}", path.display()))
     }
 }
 

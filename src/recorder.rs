@@ -55,8 +55,7 @@ impl Recorder {
                 let Some(event) = self.prompt(turn, prompt) else { return Vec::new() };
                 let role = if voice::is_a_plan(prompt) { Role::Plan } else { Role::User };
                 let said = if role == Role::Plan { limits::CAPTURED_MESSAGE } else { PROMPT_IN_HISTORY };
-                let passages = self.passages(turn, role, &clean(prompt, said), false);
-                (passages.into_iter().map(|passage| Draft { causes: vec![event.id], ..passage }).collect(), Some(event))
+                (self.passages(turn, role, &clean(prompt, said), false), Some(event))
             }
             Happening::Used(tool) => {
                 let Some(call) = self.tool_call(tool) else { return Vec::new() };
@@ -126,7 +125,9 @@ impl Recorder {
             Happening::Ended => (Vec::new(), of_turn("", Payload::SessionEnded {})),
             Happening::SubagentStarted | Happening::Commanded(_) => return Vec::new(),
         };
-        passages.into_iter().chain(event).collect()
+        // So that they are erased with it.
+        let causes = Vec::from_iter(event.as_ref().map(|event| event.id));
+        passages.into_iter().map(|passage| Draft { causes: causes.clone(), ..passage }).chain(event).collect()
     }
 
     /// What to ask the daemon for at a happening, if anything.
@@ -223,6 +224,12 @@ impl Recorder {
         };
         let path = path.map(|path| clean(&path.to_string_lossy(), limits::LABEL));
         Some(ToolCall { tool: text::line(name, 100), path, wrote: *wrote, command, detail })
+    }
+
+    /// A file as the history knows it: from the top of the checkout, wherever the caller is.
+    pub fn as_recorded(&self, path: &Path) -> String {
+        let path = Some(self.client.folder.join(path)).filter(|here| here.exists()).unwrap_or_else(|| path.into());
+        if path.is_absolute() { self.relative(&path) } else { path }.display().to_string()
     }
 
     pub fn relative(&self, path: &Path) -> PathBuf {

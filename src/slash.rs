@@ -29,7 +29,7 @@ fn run(client: &Client, session: &SessionId, words: &str) -> Result<String> {
     let (command, rest) =
         words.split_once(char::is_whitespace).map_or((words, ""), |(command, rest)| (command, rest.trim()));
     let (target, confirmed) = rest.strip_suffix("--yes").map_or((rest, false), |target| (target.trim(), true));
-    Ok(match (command.to_lowercase().as_str(), rest) {
+    Ok(match (command.to_lowercase().as_str(), target) {
         _ if target.starts_with("--") => {
             "Nothing was done: /mem takes no options but --yes. `retold` in a terminal has them all.".into()
         }
@@ -47,7 +47,7 @@ fn run(client: &Client, session: &SessionId, words: &str) -> Result<String> {
             if found.is_empty() { "Nothing found.".into() } else { show::memories(&found) }
         }
         // Not tied to this conversation, whose model never sees the command and has yet to be told.
-        ("remember", text) => show::remembered(&client.remember(text)?),
+        ("remember", _) => show::remembered(&client.remember(rest)?),
         ("list", _) => {
             let memories = client.list(false, false)?;
             format!(

@@ -78,7 +78,7 @@ export PG_BIN CHROMIUM PYTHON AGENTS_BIN="$PWD/tests/tools/node_modules/.bin"
 export CLAUDE_BIN="$AGENTS_BIN/claude"
 # The first test fetches the embedded model while there is still a network.
 cargo test --test retold -- the_model_matches
-[ "${1:-}" = ollama ] || cargo test --test retold -- --ignored --skip ollama --skip all_damage_has "$@"
+[ "${1:-}" = ollama ] || cargo test --test retold -- --ignored --skip ollama "$@"
 if [ "${1:-ollama}" = ollama ]; then
   prepare_ollama_models
   unshare --net --map-root-user "$PWD/tests/services.sh" --in-namespace

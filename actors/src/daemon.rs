@@ -84,5 +84,5 @@ fn serve(home: &Home, exit_when_idle: bool, loaded_by_client: LoadedByClient) ->
     runtime.shutdown_timeout(Duration::from_millis(200));
     tracing::info!(clean = outcome.is_ok(), "stopping");
     outcome?;
-    Ok(store.save_views()?)
+    Ok(store.close()?)
 }

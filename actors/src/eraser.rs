@@ -7,12 +7,22 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use retold_policy::expire::Retention;
+use retold_policy::expire::{self, Retention};
 use retold_replay::{Erasure, Store, archive};
-use retold_schemas::{Envelope, MemoryId, Payload, Position, Stream, Time, decode, encode, protocol::Purged};
+use retold_schemas::{
+    DecodeError, Envelope, MemoryId, Payload, Position, Stream, Time, decode, encode, protocol::Purged,
+};
 use retold_system::{clock, failpoint, files, unpoisoned};
 
-use crate::{Result, chronicle::Chronicle, config::Config, embedding::Spaces, health::Health, role::Role, spool};
+use crate::{
+    Error, Result,
+    chronicle::Chronicle,
+    config::Config,
+    embedding::Spaces,
+    health::{Health, Subject},
+    role::Role,
+    spool,
+};
 
 pub struct Eraser {
     pub store: Arc<Store>,
@@ -28,9 +38,9 @@ impl Eraser {
     /// Finishes a purge that a crash cut short, or those that came from another machine.
     pub fn finish_purges(&self) -> Result<()> {
         let _alone = unpoisoned(self.turn.lock());
-        let order = fs::read(self.store.layout.purge_order()).ok().and_then(|bytes| decode(&bytes).ok());
-        if let Some(erasure) = order {
-            return self.carry_out(&erasure);
+        if let Some(order) = self.order() {
+            let advice = "a purge was cut short and its order is damaged; run `retold doctor --fix`, then purge again";
+            return self.carry_out(&order.map_err(|_| Error::Setup(advice.into()))?);
         }
         let unerased = self.store.views().fold.unerased.clone();
         if unerased.is_empty() {
@@ -43,6 +53,19 @@ impl Eraser {
             |id: &MemoryId| self.store.views().fold.get(*id).is_some_and(|record| record.stream() == Stream::Local);
         erasure.memories.retain(|id| unerased.contains(id) || is_local(id));
         self.carry_out(&erasure)
+    }
+
+    fn order(&self) -> Option<Result<Erasure, DecodeError>> {
+        fs::read(self.store.layout.purge_order()).ok().map(|bytes| decode(&bytes))
+    }
+
+    pub fn dismiss_damaged_order(&self) -> Result<()> {
+        if self.order().is_some_and(|order| order.is_err()) {
+            files::remove(&self.store.layout.purge_order())?;
+            self.health.set_fault(Subject::Actor(Role::Janitor), None);
+            self.health.poke();
+        }
+        Ok(())
     }
 
     /// Searches then wait for the historian, who is at the start again.
@@ -164,7 +187,10 @@ impl Eraser {
             return Ok(());
         }
         archive::write(&self.store.log(), &today, &Erasure::default())?;
-        layout.daily_backups(now).iter().rev().skip(kept).try_for_each(|old| Ok(files::remove(old)?))
+        let (mut backups, room) = (layout.daily_backups(now), self.config.get().backups_max_mb);
+        backups.reverse();
+        let kept = expire::backups_to_keep(backups.iter().map(|backup| files::used_bytes(backup)), kept, room);
+        backups[kept..].iter().try_for_each(|old| Ok(files::remove(old)?))
     }
 
     /// The backups outlast what retention or a restore has taken from the log.

@@ -3,7 +3,9 @@
 use std::collections::HashSet;
 
 use retold_fold::{Fold, Record};
-use retold_schemas::{Envelope, EventId, EventKind, Kind, MemoryId, Payload, Position, SessionId, Source, Time, text};
+use retold_schemas::{
+    Envelope, EventId, EventKind, Kind, MemoryId, Passage, Payload, Position, SessionId, Source, Time, text,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{Log, Result};
@@ -68,12 +70,34 @@ impl Erasure {
 
     /// The captures that go, from one reading of the log.
     pub fn captures(&self, log: &Log, head: Position) -> Result<Vec<Envelope>> {
-        let hit = |entry: Result<(Position, Envelope)>| {
-            entry
-                .map(|(_, event)| (event.is_capture() && self.hits(&event)).then_some(Envelope { body: None, ..event }))
-                .transpose()
+        let (mut found, mut message) = (Vec::new(), Vec::<(Envelope, Passage)>::new());
+        for entry in log.between(Position(0), head) {
+            let (_, event) = entry?;
+            let passage = event.passage().filter(|_| !self.phrases.is_empty());
+            let goes_on = |(last, its): &(Envelope, Passage)| {
+                last.occurred_at == event.occurred_at
+                    && passage.as_ref().is_some_and(|next| (next.turn, next.role) == (its.turn, its.role))
+            };
+            if !message.last().is_some_and(goes_on) {
+                found.extend(self.quoting(std::mem::take(&mut message)));
+            }
+            let is_hit = event.is_capture() && self.hits(&event);
+            let header = Envelope { body: None, ..event };
+            found.extend(is_hit.then(|| header.clone()));
+            message.extend(passage.map(|passage| (header, passage)));
+        }
+        found.extend(self.quoting(message));
+        Ok(found)
+    }
+
+    /// A phrase may run from one passage of a message into the next, and then all of them go.
+    fn quoting(&self, message: Vec<(Envelope, Passage)>) -> impl Iterator<Item = Envelope> {
+        let unspaced = |text: &str| text.split_whitespace().collect::<String>();
+        let is_quoted = message.len() > 1 && {
+            let whole = unspaced(&comparable(&message.iter().map(|(_, passage)| &*passage.text).collect::<String>()));
+            self.phrases.iter().any(|phrase| !phrase.is_empty() && whole.contains(&unspaced(phrase)))
         };
-        log.between(Position(0), head).filter_map(hit).collect()
+        message.into_iter().filter(move |_| is_quoted).map(|(header, _)| header)
     }
 
     /// Adds the episodes and fixes drawn from those captures, which may hold the text cut short.

@@ -99,6 +99,7 @@ impl Layout {
         let mut plain = ["FORMAT", "log/CURRENT", "log/MARK", "log/ORIGIN", "views/state/fold"]
             .map(|name| self.0.join(name))
             .to_vec();
+        plain.extend(self.own_backups().into_iter().filter(|backup| files::name(backup).ends_with(".backup")));
         plain.extend(self.parts().into_iter().filter(|part| part.starts_with(self.vectors())));
         folders
             .into_iter()

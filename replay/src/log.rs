@@ -2,7 +2,10 @@
 
 use std::{
     collections::BTreeMap,
+    fs::File,
     path::{Path, PathBuf},
+    thread,
+    time::{Duration, Instant},
 };
 
 use fjall::{
@@ -10,12 +13,17 @@ use fjall::{
     config::{PartitioningPolicy, PinningPolicy},
 };
 use retold_schemas::{Draft, Envelope, EventId, Hlc, Id, Payload, Position, Stream, decode, encode};
-use retold_system::files;
+use retold_system::{
+    failpoint,
+    files::{self, At},
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
 const LEDGER: &str = "ledger";
+const SHORT_JOURNAL: u64 = 1 << 20;
+const FLUSH_PATIENCE: Duration = Duration::from_secs(5);
 
 /// How far each consumer has acted on the log.
 pub type Checkpoints = BTreeMap<String, Position>;
@@ -57,7 +65,9 @@ impl Log {
         let whole = folder.join("version").is_file()
             && keyspaces.len() >= 4
             && keyspaces.iter().all(|it| it.join("current").is_file());
-        if whole { Self::open_or_create(folder) } else { Err(Error::Damaged(folder.display().to_string())) }
+        // It may also panic on what it does not expect.
+        let opened = whole.then(|| std::panic::catch_unwind(|| Self::open_or_create(folder)).ok()).flatten();
+        opened.unwrap_or_else(|| Err(Error::Damaged(folder.display().to_string())))
     }
 
     pub(crate) fn open_or_create(folder: &Path) -> Result<Self> {
@@ -120,6 +130,26 @@ impl Log {
         Ok(batch.commit()?)
     }
 
+    /// Nothing may be appended afterwards. fjall reads its whole journal, of up to 64 MB, at every start, so a long
+    /// one is emptied once all of it is in the tables.
+    pub(crate) fn close(&self) -> Result<()> {
+        if active_journal(&self.folder).is_none_or(|journal| files::used_bytes(&journal) < SHORT_JOURNAL) {
+            return Ok(());
+        }
+        let (keyspaces, began) = ([&self.events, &self.positions, &self.meta], Instant::now());
+        keyspaces.iter().try_for_each(|keyspace| keyspace.rotate_memtable().map(drop))?;
+        // On a full disk the tables are never written, and the journal stays.
+        while keyspaces.iter().any(|keyspace| keyspace.sealed_memtable_count() > 0) {
+            if began.elapsed() > FLUSH_PATIENCE {
+                return Ok(());
+            }
+            thread::sleep(Duration::from_millis(5));
+        }
+        failpoint::pass("closing");
+        let empty = |journal: PathBuf| File::create(&journal).and_then(|emptied| emptied.sync_all()).at(&journal);
+        Ok(active_journal(&self.folder).map_or(Ok(()), empty)?)
+    }
+
     /// Changes with every rewrite.
     pub fn generation(&self) -> &str {
         files::name(&self.folder)
@@ -163,9 +193,27 @@ impl Log {
         Ok(self.positions.contains_key(id)?)
     }
 
-    /// A memory that was being extracted while its prompt was purged must not land afterwards.
+    /// The drafts that it lacks. Release 0.1 kept no passages, so those of a turn that it erased from are left out too.
+    pub fn unknown(&self, drafts: Vec<Draft>) -> Result<Vec<Draft>> {
+        let turn = |draft: &Draft| {
+            if let Payload::PassageRecorded(passage) = &draft.payload { Some(passage.turn) } else { None }
+        };
+        let (mut unknown, mut erased_turns) = (Vec::new(), Vec::new());
+        for draft in drafts {
+            if self.has_erased_the_source_of(&draft)? {
+                erased_turns.extend(turn(&draft));
+            } else if !self.contains(draft.id)? {
+                unknown.push(draft);
+            }
+        }
+        unknown.retain(|draft| turn(draft).is_none_or(|turn| !erased_turns.contains(&turn)));
+        Ok(unknown)
+    }
+
+    /// What was being drawn from a capture while it was purged must not land afterwards.
     pub(crate) fn has_erased_the_source_of(&self, draft: &Draft) -> Result<bool> {
-        for cause in draft.causes.iter().filter(|_| matches!(draft.payload, Payload::MemoryAdded(_))) {
+        let holds_its_text = matches!(draft.payload, Payload::MemoryAdded(_) | Payload::PassageRecorded(_));
+        for cause in draft.causes.iter().filter(|_| holds_its_text) {
             if self.find(*cause)?.is_some_and(|(_, source)| source.body.is_none()) {
                 return Ok(true);
             }
@@ -198,6 +246,12 @@ impl Log {
             entry(&key, &value)
         })
     }
+}
+
+pub(crate) fn active_journal(generation: &Path) -> Option<PathBuf> {
+    let mut journals = files::entries(generation);
+    journals.retain(|path| path.is_file() && path.extension().is_some_and(|extension| extension == "jnl"));
+    journals.into_iter().max_by_key(|path| path.file_stem().and_then(|stem| stem.to_str()?.parse::<u64>().ok()))
 }
 
 fn key(position: Position) -> [u8; 8] {

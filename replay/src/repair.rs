@@ -9,7 +9,11 @@ use std::{
 use retold_schemas::{Draft, Envelope, Hlc, Id, Payload, Position, Time};
 use retold_system::files::{self, At};
 
-use crate::{Erasure, Error, Layout, Log, Result, archive, log::Checkpoints, views};
+use crate::{
+    Erasure, Error, Layout, Log, Result, archive,
+    log::{Checkpoints, active_journal},
+    views,
+};
 
 /// Returns the number of events.
 pub fn restore(layout: &Layout, backup: &Path, now: Time) -> Result<u64> {
@@ -64,15 +68,15 @@ fn workbench(layout: &Layout) -> PathBuf {
 /// Opening cuts a journal, so it is tried on a copy. One that fjall refuses is halved towards its longest sound beginning.
 fn open_a_copy(layout: &Layout, generation: &Path) -> Result<Option<Log>> {
     let copy = workbench(layout).join(files::name(generation));
-    let mut journals = files::entries(generation);
-    journals.retain(|path| path.is_file() && path.extension().is_some_and(|extension| extension == "jnl"));
-    let journal =
-        journals.into_iter().max_by_key(|path| path.file_stem().and_then(|stem| stem.to_str()?.parse::<u64>().ok()));
+    let journal = active_journal(generation);
     let mut bytes = journal.as_ref().map(|path| fs::read(path).at(path)).transpose()?.unwrap_or_default();
     bytes.truncate(bytes.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1));
     let attempt = |length: usize| -> Result<Option<Log>> {
         files::remove(&copy)?;
-        files::entries(generation).iter().try_for_each(|part| match Some(part) == journal.as_ref() {
+        // A folder in a journal's place would make fjall refuse the tables too.
+        let mut parts = files::entries(generation);
+        parts.retain(|part| part.is_file() || files::name(part) == "keyspaces");
+        parts.iter().try_for_each(|part| match Some(part) == journal.as_ref() {
             true => files::write(&copy.join(files::name(part)), &bytes[..length]),
             false => files::copy(part, &copy.join(files::name(part))),
         })?;

@@ -170,10 +170,10 @@ impl Store {
         Ok(events.len())
     }
 
-    /// Saves the state view, so that the next start has nothing to catch up on.
-    pub fn save_views(&self) -> Result<()> {
-        let mut pen = self.take_pen()?;
-        self.save(&mut pen)
+    /// Leaves the next start nothing to catch up on. Any later write waits for ever, so the process should end.
+    pub fn close(&self) -> Result<()> {
+        let mut pen = std::mem::ManuallyDrop::new(self.take_pen()?);
+        self.save(&mut pen).and_then(|()| self.log().close())
     }
 
     fn save(&self, pen: &mut Pen) -> Result<()> {

@@ -73,7 +73,7 @@ fn replay_equals_live_state_across_restarts_and_rewrites() {
             let drafts: Vec<_> = (0..rng.usize(1..5)).map(|_| random_draft(&mut rng)).collect();
             committed += store.commit(drafts.into(), Time(rng.i64(0..1000))).unwrap() as u64;
             match rng.u8(..10) {
-                0 => store.save_views().unwrap(),
+                0 => drop(store.replay(true, |_| ()).unwrap()),
                 1 => store.rewrite(|event| event).unwrap(),
                 2 => {
                     drop(store);

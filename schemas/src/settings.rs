@@ -60,6 +60,7 @@ settings! {
     retention_days: u32 = 90,
     history_days: u32 = 365,
     backups_kept: usize = 7,
+    backups_max_mb: u32 = 600,
     memory_db_path: Option<String> = None,
     sync_url: Option<String> = None,
     sync_password_file: Option<String> = None,

@@ -342,7 +342,7 @@ pub struct History {
     /// Show the conversation around a passage, and the command that resumes it
     #[arg(long, value_name = "ID", conflicts_with_all = ["query", "delete"])]
     pub show: Option<String>,
-    /// Erase a conversation for good, given its id or a passage's; its memories stay
+    /// Erase a conversation for good, given its id or a passage's; what was learnt from your words stays
     #[arg(long, value_name = "ID", conflicts_with = "query")]
     pub delete: Option<String>,
 }
@@ -400,7 +400,7 @@ pub enum ImportSource {
     },
     /// CLAUDE.md, rules and auto-memory, or any Markdown file or folder
     Memory { path: Option<PathBuf> },
-    /// Past Claude Code conversations
+    /// Past conversations with any of the agents
     Transcripts { path: Option<PathBuf> },
     /// claude-mem's database
     ClaudeMem {

@@ -4,13 +4,14 @@ use std::env;
 
 use anyhow::{Context, Result, anyhow};
 use retold_schemas::{
+    Place,
     protocol::Request,
     redact,
-    settings::{KEYS, Settings, check_key},
+    settings::{EmbeddingProvider, KEYS, Settings, check_key},
 };
 use retold_system::files;
 use serde_json::{Value, json};
-use toml_edit::{DocumentMut, Item, Table};
+use toml_edit::{DocumentMut, Item, Table, TableLike};
 
 use super::{Cli, args::ConfigAction, terminal};
 use crate::show;
@@ -52,7 +53,15 @@ impl Cli {
     pub(super) fn change_settings(&self, assignments: &[Assignment<'_>], here: bool) -> Result<()> {
         // Or of two commands at once, the later would undo the earlier.
         let _turn = files::lock(&self.client.home.folder.join("config.lock"))?;
-        self.save(&self.edited(assignments, here)?)
+        self.save(&self.edited(assignments, here)?)?;
+        let is_another_model =
+            |typed: &str| matches!(typed.parse(), Ok(EmbeddingProvider::Ollama | EmbeddingProvider::Openai));
+        if assignments.iter().any(|(key, typed)| *key == "embedding_provider" && typed.is_some_and(is_another_model)) {
+            eprintln!(
+                "warning: choosing memories for a prompt is fitted to the embedded model; expect more misses with another"
+            );
+        }
+        Ok(())
     }
 
     fn edited(&self, assignments: &[Assignment<'_>], here: bool) -> Result<String> {
@@ -60,42 +69,15 @@ impl Cli {
         let parsed = home.config_text()?.trim_start_matches('\u{feff}').parse::<DocumentMut>();
         let mut document =
             parsed.map_err(|error| anyhow!("{}: {}; mend it by hand", home.config.display(), error.message()))?;
-        let mut table = document.as_table_mut() as &mut dyn toml_edit::TableLike;
         if here {
-            let mut implicit = Table::new();
-            implicit.set_implicit(true);
-            table = table
-                .entry("projects")
-                .or_insert(implicit.into())
-                .as_table_like_mut()
-                .context("`projects` is not a table")?;
-            let known = table
+            let limits_capture = assignments
                 .iter()
-                .map(|(key, _)| key.to_owned())
-                .find(|key| place.project.starts_with(key) || place.folder.starts_with(key));
-            let mut own = Table::new();
-            own.decor_mut().set_prefix(format!("\n# {}\n", retold_schemas::text::line(&place.root, 200)));
-            table = table
-                .entry(&known.unwrap_or_else(|| place.project.to_string()))
-                .or_insert(own.into())
-                .as_table_like_mut()
-                .context("a project's settings are not a table")?;
-        }
-        for (key, typed) in assignments {
-            // An unknown key can be removed, which is how a typo is mended.
-            if table.get(key).is_none() || typed.is_some() {
-                check_key(key, KEYS).map_err(anyhow::Error::msg)?;
+                .any(|(key, typed)| *key == "capture" && typed.is_some_and(|mode| !mode.eq_ignore_ascii_case("all")));
+            for table in tables_of(place, &mut document, limits_capture)? {
+                assign(table, assignments)?;
             }
-            let Some(typed) = typed else {
-                table.remove(key);
-                continue;
-            };
-            let takes_text = matches!(json!(Settings::default())[key], Value::Null | Value::String(_));
-            let literal = typed.parse::<toml_edit::Value>().ok().filter(|value| !takes_text || value.is_str());
-            let (mut value, item) =
-                (literal.unwrap_or_else(|| (*typed).into()), table.entry(key).or_insert(Item::None));
-            *value.decor_mut() = item.as_value().map(|old| old.decor().clone()).unwrap_or_default();
-            *item = value.into();
+        } else {
+            assign(document.as_table_mut(), assignments)?;
         }
         let text = document.to_string();
         Settings::parse(&text).map_err(|error| anyhow!("{error}; nothing was saved"))?;
@@ -165,6 +147,47 @@ impl Cli {
         self.change_settings(&assignments, false)?;
         self.change_settings(&[("letta_agent", Some(agent))], true)
     }
+}
+
+/// Those that apply there, made if need be. A limit on capture is bound to the folder too, or a change of the remote
+/// would lift it.
+fn tables_of<'a>(
+    place: &Place,
+    document: &'a mut DocumentMut,
+    limits_capture: bool,
+) -> Result<Vec<&'a mut dyn TableLike>> {
+    let mut implicit = Table::new();
+    implicit.set_implicit(true);
+    let projects = document.entry("projects").or_insert(implicit.into());
+    let projects = projects.as_table_like_mut().context("`projects` is not a table")?;
+    for id in [place.project].into_iter().chain(limits_capture.then_some(place.folder)) {
+        if !projects.iter().any(|(key, _)| id.starts_with(key)) {
+            let mut own = Table::new();
+            own.decor_mut().set_prefix(format!("\n# {}\n", retold_schemas::text::line(&place.root, 200)));
+            projects.insert(&id.to_string(), own.into());
+        }
+    }
+    let own = projects.iter_mut().filter(|(key, _)| place.project.starts_with(key) || place.folder.starts_with(key));
+    own.map(|(_, table)| table.as_table_like_mut().context("a project's settings are not a table")).collect()
+}
+
+fn assign(table: &mut dyn TableLike, assignments: &[Assignment<'_>]) -> Result<()> {
+    for (key, typed) in assignments {
+        // An unknown key can be removed, which is how a typo is mended.
+        if table.get(key).is_none() || typed.is_some() {
+            check_key(key, KEYS).map_err(anyhow::Error::msg)?;
+        }
+        let Some(typed) = typed else {
+            table.remove(key);
+            continue;
+        };
+        let takes_text = matches!(json!(Settings::default())[key], Value::Null | Value::String(_));
+        let literal = typed.parse::<toml_edit::Value>().ok().filter(|value| !takes_text || value.is_str());
+        let (mut value, item) = (literal.unwrap_or_else(|| (*typed).into()), table.entry(key).or_insert(Item::None));
+        *value.decor_mut() = item.as_value().map(|old| old.decor().clone()).unwrap_or_default();
+        *item = value.into();
+    }
+    Ok(())
 }
 
 fn plain(value: &Value) -> String {

@@ -15,12 +15,8 @@ impl Cli {
                 self.client.call(Request::Around { id: id.clone(), reach: limit.div_ceil(2) })?;
             return self.report(&around, || show::history::conversation(&around, &id));
         }
-        // A file that is here is named from the top of the checkout, wherever the command is run.
-        let file = file.map(|path| Some(self.client.folder.join(&path)).filter(|here| here.exists()).unwrap_or(path));
-        let file =
-            file.map(|path| if path.is_absolute() { Recorder::new(self.client.clone()).relative(&path) } else { path });
-        let (text, file) =
-            (Some(query.join(" ")).filter(|_| !query.is_empty()), file.map(|path| path.display().to_string()));
+        let file = file.map(|path| Recorder::new(self.client.clone()).as_recorded(&path));
+        let text = Some(query.join(" ")).filter(|_| !query.is_empty());
         let found: Vec<Excerpt> = self.client.call(Request::History(HistoryQuery {
             text,
             limit,

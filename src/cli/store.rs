@@ -15,7 +15,7 @@ use serde_json::json;
 use super::{Cli, memories::preview, terminal};
 use crate::input;
 
-const OUT_OF_REACH: &str = "Out of reach: Claude Code's own transcripts, exports and backups that you made yourself, \
+const OUT_OF_REACH: &str = "Out of reach: the agents' own transcripts, exports and backups that you made yourself, \
 what a provider has already received, machines that have not synced yet, and snapshots of this disk.";
 
 impl Cli {

@@ -2,7 +2,7 @@
 
 use std::{io::Write, path::PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use retold_schemas::text;
 use retold_system::files;
 use serde_json::json;
@@ -79,10 +79,8 @@ impl Cli {
     pub(super) fn promote(&self, id: String, to: Option<&str>, force: bool) -> Result<()> {
         let promotion = Promotion::plan(&self.client, id, to.map(|to| to == "user"))?;
         if let Some(obstacle) = promotion.obstacle(force, "--force writes it all the same") {
-            return self
-                .report(&json!({"path": promotion.path, "changed": false, "conflict": promotion.conflict}), || {
-                    obstacle
-                });
+            ensure!(promotion.is_there, "{obstacle}");
+            return self.report(&json!({"path": promotion.path, "changed": false}), || obstacle);
         }
         self.confirm(&promotion.diff(), "Add this?")?;
         promotion.write()?;

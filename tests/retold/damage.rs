@@ -4,6 +4,8 @@
 use std::{
     fs,
     path::{Path, PathBuf},
+    sync::Mutex,
+    thread,
 };
 
 use serde_json::json;
@@ -83,30 +85,43 @@ fn outcome(world: &World, memories: &[String]) -> Result<(), String> {
     }
 }
 
+/// What is wrong after this damage to a copy of the store, if anything.
+fn trial(original: &World, memories: &[String], number: usize, (part, damage, running): Case<'_>) -> Option<String> {
+    let (world, part) = (original.with_store(&format!("copy{number}")), part.strip_prefix(&original.store).unwrap());
+    retold_system::files::copy(&original.store, &world.store).unwrap();
+    if running {
+        world.run(&["wait"]);
+    }
+    let is_damaged = damage.inflict(&world.store.join(part), &mut fastrand::Rng::with_seed(number as u64));
+    let at_once = if running && is_damaged { outcome(&world, memories) } else { Ok(()) };
+    world.output(&["stop"], "");
+    let failure = at_once.and_then(|()| outcome(&world, memories)).err();
+    world.discard();
+    failure.map(|failure| format!("{damage:?} {}, running {running}: {failure}", part.display()))
+}
+
+/// A part of the store, the damage, and whether the daemon runs meanwhile.
+type Case<'a> = (&'a Path, Damage, bool);
+
 /// Tries one in `stride` of all the cases.
 fn damage_everything(stride: usize) {
-    let ((original, memories), mut rng) = (a_used_store(), fastrand::Rng::with_seed(13));
+    let (original, memories) = a_used_store();
     let parts = everything_under(&original.store);
     let cases = parts.iter().flat_map(|part| {
-        Damage::ALL.into_iter().flat_map(move |damage| [false, true].map(|running| (part, damage, running)))
+        let possible = Damage::ALL
+            .into_iter()
+            .filter(|damage| part.is_file() || !matches!(damage, Damage::Cut | Damage::FlipABit));
+        possible.flat_map(move |damage| [false, true].map(|running| (&**part, damage, running)))
     });
-    let mut failures = Vec::new();
-    for (number, (part, damage, running)) in cases.enumerate().step_by(stride) {
-        let (world, part) =
-            (original.with_store(&format!("copy{number}")), part.strip_prefix(&original.store).unwrap());
-        retold_system::files::copy(&original.store, &world.store).unwrap();
-        if running {
-            world.run(&["wait"]);
+    let (cases, failures) = (Mutex::new(cases.enumerate().step_by(stride)), Mutex::new(Vec::new()));
+    let work = || {
+        for (number, case) in std::iter::from_fn(|| cases.lock().unwrap().next()) {
+            let failure = trial(&original, &memories, number, case);
+            failures.lock().unwrap().extend(failure);
         }
-        if damage.inflict(&world.store.join(part), &mut rng) {
-            let at_once = if running { outcome(&world, &memories) } else { Ok(()) };
-            world.output(&["stop"], "");
-            let failure = at_once.and_then(|()| outcome(&world, &memories)).err();
-            failures
-                .extend(failure.map(|failure| format!("{damage:?} {}, running {running}: {failure}", part.display())));
-        }
-        world.discard();
-    }
+    };
+    thread::scope(|scope| (0..3).for_each(|_| drop(scope.spawn(work))));
+    let failures = failures.into_inner().unwrap();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
@@ -116,7 +131,7 @@ fn a_sample_of_all_damage_has_a_way_out() {
 }
 
 #[test]
-#[ignore = "too long for CI; run it by name"]
+#[ignore = "takes minutes; tests/services.sh runs it"]
 fn all_damage_has_a_way_out() {
     damage_everything(1);
 }

@@ -70,6 +70,7 @@ fn filters_come_before_the_cut_and_one_more_step_shows_the_conversation() {
     for filter in [["--branch", "spike"], ["--file", "expiry.rs"], ["--file", "src/store"]] {
         has(history(&world, &[&["cache", "--limit", "1"], &filter[..]].concat()), "after an hour");
     }
+    has(history(&world, &["look", "--file", "expiry.rs"]), "look at expiry");
     assert_eq!(
         [history(&world, &["cache", "--until", "yesterday"]), history(&world.inside("other"), &["cache"])],
         ["", ""]
@@ -82,7 +83,8 @@ fn filters_come_before_the_cut_and_one_more_step_shows_the_conversation() {
     let around = world.run(&["history", "--show", found["id"].as_str().unwrap()]);
     ["look at expiry", "claude --resume b"].iter().for_each(|part| has(&around, part));
     let mut agent = Session::open(&world);
-    has(agent.call("history", json!({"query": "hour"})), "after an hour");
+    let file = world.folder.join("src/store/expiry.rs");
+    has(agent.call("history", json!({"query": "hour", "file": file})), "after an hour");
     has(agent.call("history", json!({"id": found["id"]})), "look at expiry");
     has(history(&world, &[]), "Asked: “look at expiry” Outcome: Entries leave");
     has(world.say("c", "what did we work on today?"), "look at expiry");

@@ -130,3 +130,48 @@ fn a_purge_touches_the_backups_only_if_the_text_is_somewhere() {
     has(succeeded(world.output(&["purge", "--yes"], "Vx7Qm2Zp")), "replaced retold's own backups");
     assert!(!is_on_disk(&world, "Vx7Qm2Zp"));
 }
+
+#[test]
+fn what_was_purged_before_there_was_a_history_is_not_imported_into_it() {
+    let world = World::keywords_only();
+    let row = json!({"type": "user", "sessionId": "s", "uuid": "u", "cwd": world.folder, "timestamp": "2026-01-01T00:00:00Z",
+        "message": {"content": "why does the code Vx7Qm2Zp not open the gate?"}});
+    let import = ["import", "transcripts", &world.write("t.jsonl", row.to_string())];
+    world.run(&["config", "set", "history_days", "0"]);
+    world.run(&import);
+    succeeded(world.output(&["purge", "--yes"], "Vx7Qm2Zp"));
+    world.run(&["purge", &world.remember(&["Keys: The vault opens with Jr5Tw8Kd"]), "--yes"]);
+    world.run(&["config", "set", "history_days", "3650"]);
+    world.run(&import);
+    let notes =
+        world.write("notes.md", "## Vault\n\n### Keys\n\n- The vault opens with Jr5Tw8Kd\n- Rotate them yearly\n");
+    world.run(&["import", "memory", &notes]);
+    assert_eq!(world.known(), ["Vault › Keys: Rotate them yearly"]);
+    assert!(!is_on_disk(&world, "Vx7Qm2Zp") && !is_on_disk(&world, "Jr5Tw8Kd"));
+}
+
+#[test]
+fn a_phrase_is_purged_though_it_runs_from_one_passage_into_the_next() {
+    let world = World::keywords_only();
+    let filler = "The gate is checked at every change of shift. ".repeat(20);
+    world.say("a", "how is the gate guarded?");
+    world.hook(
+        "Stop",
+        "a",
+        json!({"last_assistant_message": format!("{filler}First Vx7Qm2Zp.\n\nThen Jr5Tw8Kd. {filler}")}),
+    );
+    world.run(&["wait"]);
+    lacks(&world.texts(&["history", "Vx7Qm2Zp"])[0], "Jr5Tw8Kd");
+    succeeded(world.output(&["purge", "--yes"], "Vx7Qm2Zp.\n\nThen Jr5Tw8Kd"));
+    assert!(!is_on_disk(&world, "Vx7Qm2Zp") && !is_on_disk(&world, "Jr5Tw8Kd"));
+}
+
+#[test]
+fn the_daemon_inherits_no_key_whose_name_merely_starts_like_a_setting() {
+    let world = World::keywords_only().with("LANGCHAIN_API_KEY", "Vx7Qm2Zp").with("TZ", "CST-8");
+    world.run(&["wait"]);
+    let daemon = world.status()["daemon"]["pid"].to_string();
+    let environment = succeeded(world.program("ps").args(["eww", &daemon]).output().unwrap());
+    has(&environment, "CST-8");
+    lacks(&environment, "Vx7Qm2Zp");
+}

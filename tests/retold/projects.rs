@@ -75,3 +75,15 @@ fn projects_can_be_renamed_merged_paused_and_excluded() {
     world.say("e", said);
     assert_eq!(old.known(), ["From the old folder", "heard"]);
 }
+
+#[test]
+fn an_exclusion_outlasts_a_change_of_the_remote() {
+    let world = World::keywords_only();
+    ["init -q", "remote add origin git@example.com:acme/shop.git"].iter().for_each(|step| world.git(step));
+    world.run(&["project", "exclude"]);
+    world.git("remote set-url origin git@example.com:acme/store.git");
+    has(world.fails(&["remember", "x"]), "excluded");
+    world.git("remote set-url origin git@example.com:acme/shop.git");
+    world.run(&["project", "resume"]);
+    world.remember(&["x"]);
+}

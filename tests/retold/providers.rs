@@ -217,8 +217,9 @@ fn the_guided_choice_saves_only_what_works() {
     assert!(!choose().status.success());
     assert_eq!(world.run(&["config", "get", "embedding_provider"]), "none\n");
     down.store(false, SeqCst);
-    succeeded(choose());
+    has(String::from_utf8_lossy(&choose().stderr), "expect more misses");
     assert_eq!(world.run(&["config", "get", "embedding_model"]), "small\n");
+    assert_eq!(world.warnings(&["config", "set", "embedding_provider", "none"]), "");
 }
 
 #[test]

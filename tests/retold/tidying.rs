@@ -52,7 +52,7 @@ fn promote_writes_a_clean_rule_in_a_fitting_place_of_the_file_in_force() {
     lacks(world.start("b", "startup"), "sign commits");
     let rival = world.remember(&["Indent with four spaces"]);
     world.run(&["wait"]);
-    has(world.run(&["promote", &rival, "--yes"]), "Nothing was written");
+    has(world.fails(&["promote", &rival, "--yes"]), "Nothing was written");
     world.run(&["promote", &rival, "--yes", "--force"]);
     assert!(
         world.read("shop/AGENTS.md").ends_with("tabs\n- Indent with four spaces\n")

@@ -17,6 +17,16 @@ pub fn worn_out(fold: &Fold, now: Time) -> Vec<Draft> {
     worn.map(|record| record.decide(Payload::MemoryExpired {}, record.memory.id.arrival(), now)).collect()
 }
 
+/// How many of the backups stay, given their bytes from the newest on. Each holds the whole history, so large ones are fewer.
+pub fn backups_to_keep(sizes: impl Iterator<Item = u64>, most: usize, megabytes: u32) -> usize {
+    let mut total = 0;
+    let stays = |(number, bytes): &(usize, u64)| {
+        total += bytes;
+        *number < 2 || total <= u64::from(megabytes) * 1_000_000
+    };
+    sizes.take(most).enumerate().take_while(stays).count()
+}
+
 /// How long captures are kept.
 #[derive(Clone, Copy)]
 pub struct Retention {
@@ -71,6 +81,13 @@ mod tests {
     use retold_schemas::{Hlc, Id};
 
     use super::*;
+
+    #[test]
+    fn large_backups_are_fewer() {
+        for (megabytes, most, kept) in [(1, 7, 7), (1, 20, 9), (200, 7, 3), (900, 7, 2), (900, 1, 1)] {
+            assert_eq!(backups_to_keep([megabytes * 1_000_000; 9].into_iter(), most, 600), kept, "{megabytes}, {most}");
+        }
+    }
 
     #[test]
     fn retention_outlasts_a_jump_of_the_clock() {

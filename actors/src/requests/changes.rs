@@ -151,12 +151,7 @@ impl Changes {
     }
 
     pub async fn capture(&self, Captured { place, drafts }: Captured, dry_run: bool) -> Result<usize> {
-        let mut new = Vec::new();
-        for draft in drafts {
-            if !self.store.log().contains(draft.id)? {
-                new.push(draft);
-            }
-        }
+        let new = self.store.log().unknown(drafts)?;
         let count = new.len();
         if !dry_run && count > 0 {
             // Paced by the extractor, so that a prompt typed meanwhile does not queue behind the whole import.

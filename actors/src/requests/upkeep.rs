@@ -161,6 +161,7 @@ impl Upkeep {
             ));
         }
         if fix {
+            self.eraser.dismiss_damaged_order()?;
             torn.iter().try_for_each(|path| files::remove(path))?;
             let dismissals: Vec<_> = parked
                 .into_iter()

@@ -7,14 +7,18 @@ use std::{
 
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use retold_replay::Store;
-use retold_system::failpoint;
+use retold_system::{failpoint, process};
 
 use crate::{
     Error, Result,
     health::{Health, Subject},
+    lane::blocking,
     role::Role,
     supervisor::Child,
 };
+
+/// After so much work, there is usually freed memory to give back.
+const HEAVY: Duration = Duration::from_millis(150);
 
 pub enum Next {
     Again,
@@ -50,6 +54,8 @@ pub struct Pulling<W> {
     worker: W,
     answered_poke: u64,
     failures: u32,
+    /// Time at work since memory was last given back.
+    worked: Duration,
 }
 
 impl<W: Worker> Actor for Puller<W> {
@@ -59,20 +65,22 @@ impl<W: Worker> Actor for Puller<W> {
 
     async fn pre_start(&self, myself: ActorRef<()>, (): ()) -> Result<Pulling<W>, ActorProcessingErr> {
         myself.cast(())?;
-        Ok(Pulling { worker: self.worker.clone(), answered_poke: 0, failures: 0 })
+        Ok(Pulling { worker: self.worker.clone(), answered_poke: 0, failures: 0, worked: Duration::ZERO })
     }
 
     async fn handle(&self, myself: ActorRef<()>, (): (), state: &mut Pulling<W>) -> Result<(), ActorProcessingErr> {
         let (store, health) = (self.store.clone(), self.health.clone());
         // Read before the step, so that whatever arrives during it causes another.
         let (head, poke) = (store.head(), *health.pokes.borrow());
-        health.update(W::ROLE, |progress| progress.busy_since = Some(Instant::now()));
+        let began = Instant::now();
+        health.update(W::ROLE, |progress| progress.busy_since = Some(began));
         failpoint::pass(W::ROLE.name());
         let outcome = match state.worker.tick(poke != state.answered_poke).await {
             Err(Error::Store(retold_replay::Error::Outdated)) => Ok(Next::Again),
             outcome => outcome,
         };
         health.set_fault(Subject::Actor(W::ROLE), outcome.as_ref().err().map(ToString::to_string));
+        state.worked += began.elapsed();
         state.failures = if outcome.is_ok() { 0 } else { state.failures + 1 };
         let (pause, follows_log) = match outcome {
             Ok(Next::Again) => return Ok(myself.cast(())?),
@@ -82,6 +90,10 @@ impl<W: Worker> Actor for Puller<W> {
             // It takes the user to mend this, and a change of settings pokes the workers.
             Err(_) => (Duration::from_secs(300), false),
         };
+        if state.worked > HEAVY {
+            state.worked = Duration::ZERO;
+            blocking(process::release_free_memory).await;
+        }
         state.answered_poke = if follows_log { poke } else { 0 };
         health.update(W::ROLE, |progress| {
             (progress.poke, progress.busy_since) = (poke, None);

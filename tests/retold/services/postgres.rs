@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::cluster::Cluster;
-use crate::{privacy::is_on_disk, world::*};
+use super::{cluster::Cluster, provided, tool};
+use crate::{privacy::is_on_disk, viewer::Viewer, world::*};
 
 fn machine(url: &str) -> World {
     let world = World::keywords_only();
@@ -29,7 +29,7 @@ fn count(cluster: &Cluster, role: &str, condition: &str) -> usize {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
+#[ignore = "needs PostgreSQL and Chromium"]
 fn personal_memories_stay_personal_and_team_memories_need_accepting() {
     let cluster = Cluster::new();
     let (laptop, desktop) = (machine(&cluster.url("first")), machine(&cluster.url("first")));
@@ -44,11 +44,16 @@ fn personal_memories_stay_personal_and_team_memories_need_accepting() {
 
     assert_eq!(teammate.start("a", "startup"), "");
     has(teammate.say("a", "how many approvals do releases need"), "from teammate first");
-    teammate.run(&["review", "--accept", &shared]);
+    let viewer = Viewer::start(&teammate);
+    succeeded(
+        teammate.program("node").args([&tool("teammate.js"), &provided("CHROMIUM"), &viewer.url]).output().unwrap(),
+    );
     has(teammate.start("b", "startup"), "Follow them");
     laptop.run(&["edit", &shared, "--text", "Releases need no approval"]);
     converge(&[&laptop, &teammate]);
     assert_eq!(teammate.start("c", "startup"), "");
+    teammate.run(&["review", "--accept", &shared]);
+    has(teammate.start("d", "startup"), "Follow them");
 
     assert_eq!(count(&cluster, "second", "stream = 'personal' and owner = 'first'"), 0);
     let forged = "insert into retold_events (origin, stream, seq, kind, header) select origin, stream, seq + 1, 'x', '' from retold_heads where owner = 'first'";

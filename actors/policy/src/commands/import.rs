@@ -25,7 +25,9 @@ pub fn plan(
         .whole_file
         .iter()
         .flat_map(|file| fold.existing().filter(move |record| record.memory.source_ref.as_ref() == Some(file)));
-    let forgotten = of_this_file.filter(|record| record.memory.state == State::Forgotten);
+    let in_the_file: HashSet<_> = import.memories.iter().map(|row| text::fingerprint(&row.text)).collect();
+    let forgotten = of_this_file
+        .filter(|record| record.memory.state == State::Forgotten && !in_the_file.contains(&record.fingerprint));
     let dismissed: HashSet<_> = forgotten.map(|record| without_heading(&record.memory.text)).collect();
     for row in &import.memories {
         let statement = row.statement().checked()?;
@@ -60,6 +62,8 @@ pub fn plan(
             &import.whole_file.as_deref().unwrap_or_default(),
         ]);
         let id = if has_id && same_id.is_none() { row.id } else { derived };
+        let was_purged =
+            |wording: &String| fold.saying(text::fingerprint(wording)).any(|known| known.purged && is_here(&known));
         fingerprints.insert(fingerprint);
         match known {
             Some(known) if import.whole_file.is_some() && known.memory.source_ref == statement.source_ref => {
@@ -72,6 +76,7 @@ pub fn plan(
             }
             None if fold.record(id).is_none()
                 && !dismissed.contains(without_heading(&statement.text))
+                && !(import.whole_file.is_some() && under_fewer_headings(&statement.text).iter().any(was_purged))
                 && ids.insert(id) =>
             {
                 let added = Draft::memory(id, statement, row.scope, Some(project), row.created_at)
@@ -111,6 +116,14 @@ fn no_longer_in_file(fold: &Fold, place: &Place, import: &Import, said: &HashSet
 /// A passage that was forgotten stays so when its heading is renamed.
 fn without_heading(text: &str) -> &str {
     text.split_once(": ").map_or(text, |(_, passage)| passage)
+}
+
+/// Release 0.1 named fewer of the headings above a passage, and all that a purge leaves is the hash of that wording.
+fn under_fewer_headings(text: &str) -> Vec<String> {
+    let Some((headings, passage)) = text.split_once(": ") else { return Vec::new() };
+    let headings: Vec<_> = headings.split(" › ").take(8).collect();
+    let runs = (1..headings.len()).flat_map(|length| headings.windows(length));
+    runs.map(|run| format!("{}: {passage}", run.join(" › "))).chain([passage.into()]).collect()
 }
 
 /// The events that give an imported memory the state that it was exported in.

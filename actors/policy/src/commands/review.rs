@@ -28,7 +28,8 @@ pub fn concerns(fold: &Fold, reach: &Reach, mut concerns: Vec<Concern>, checkout
         let missing = || memory.project.and_then(|_| missing_path(memory, |path| checkout.has(path)));
         let (reason, detail) = match () {
             () if other.is_some() => (Reason::Conflict, None),
-            () if let Some(branch) = &memory.branch
+            () if !record.reviewed
+                && let Some(branch) = &memory.branch
                 && let Some(fate) = checkout.fate_of(branch) =>
             {
                 (Reason::Branch, Some(format!("{branch}, which is {fate}")))
