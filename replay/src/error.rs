@@ -17,7 +17,8 @@ pub enum Error {
     Damaged(String),
     #[error("the store in {} is missing. If it is on a drive that is away, bring that back. Otherwise {REMEDY}", .0.display())]
     Missing(PathBuf),
-    #[error("{} was written by a newer retold (format {found}) and was left untouched; upgrade retold", path.display())]
+    #[error(
+        "{} was written by a newer retold (format {found}) and was left untouched; upgrade retold. If no newer one ever ran here, the file FORMAT there is damaged; delete it", path.display())]
     NewerFormat { path: PathBuf, found: u32 },
     #[error("{} is not a whole retold backup; nothing was changed", .0.display())]
     NotABackup(PathBuf),

@@ -99,7 +99,8 @@ impl Layout {
         let mut plain = ["FORMAT", "log/CURRENT", "log/MARK", "log/ORIGIN", "views/state/fold"]
             .map(|name| self.0.join(name))
             .to_vec();
-        plain.extend(self.own_backups().into_iter().filter(|backup| files::name(backup).ends_with(".backup")));
+        let is_daily = |name: &str| name.starts_with("daily-") && name.ends_with(".backup");
+        plain.extend(files::entries(&self.backups()).into_iter().filter(|path| is_daily(files::name(path))));
         plain.extend(self.parts().into_iter().filter(|part| part.starts_with(self.vectors())));
         folders
             .into_iter()

@@ -71,6 +71,12 @@ impl Log {
     }
 
     pub(crate) fn open_or_create(folder: &Path) -> Result<Self> {
+        // fjall would abort the process on a folder among its tables.
+        let mut tables =
+            files::entries(&folder.join("keyspaces")).into_iter().flat_map(|it| files::entries(&it.join("tables")));
+        if tables.any(|table| table.is_dir()) {
+            return Err(Error::Damaged(folder.display().to_string()));
+        }
         // The smallest journal and small caches: start-up time and memory grow with both.
         let database = Database::builder(folder)
             .cache_size(8 << 20)

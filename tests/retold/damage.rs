@@ -73,10 +73,13 @@ fn outcome(world: &World, memories: &[String]) -> Result<(), String> {
     let is_healthy = || world.output(&["status"], "").status.success();
     if listed() != Some(true) || !is_healthy() {
         let advice = String::from_utf8(world.output(&["status"], "").stdout).unwrap();
-        if is_healthy() || !advice.contains("retold doctor --fix") {
+        if advice.contains("FORMAT there is damaged; delete it") {
+            fs::remove_file(world.store.join("FORMAT")).unwrap();
+        } else if !is_healthy() && advice.contains("retold doctor --fix") {
+            world.output(&["doctor", "--fix"], "");
+        } else {
             return Err(format!("no advice in: {advice}"));
         }
-        world.output(&["doctor", "--fix"], "");
     }
     let works = world.output(&["remember", "It works again"], "").status.success();
     match (works, listed(), is_healthy()) {
