@@ -10,6 +10,7 @@ use crate::{terms, vectors::highest};
 
 const K1: f32 = 0.9;
 const B: f32 = 0.4;
+const NEIGHBOURS_SHARE: f32 = 0.3;
 
 #[derive(Default)]
 pub struct Keywords {
@@ -24,6 +25,8 @@ pub struct Keywords {
 #[derive(Clone, Copy, Default)]
 pub struct Match {
     pub score: f32,
+    /// The score, had it also a share of its neighbours' words.
+    pub with_neighbours: f32,
     /// The share of the query's weight that was found.
     pub coverage: f32,
     /// Distinct terms found.
@@ -69,8 +72,14 @@ impl Keywords {
     }
 
     /// One match for each candidate. Rarity is judged among the candidates, so other projects have no say, unless they
-    /// are a sample that was chosen for holding the terms.
-    pub fn matches(&self, query: &[String], candidates: &[&Record], is_a_sample: bool) -> Vec<Match> {
+    /// are a sample that was chosen for holding the terms. `neighbours` gives the places around a candidate's.
+    pub fn matches(
+        &self,
+        query: &[String],
+        candidates: &[&Record],
+        is_a_sample: bool,
+        neighbours: impl Fn(usize) -> Vec<usize>,
+    ) -> Vec<Match> {
         let (mut places, mut total_length) = (vec![u32::MAX; self.lengths.len()], 0);
         for (place, record) in candidates.iter().enumerate() {
             let document = self.current[record.slot].1 as usize;
@@ -87,11 +96,23 @@ impl Keywords {
             let rarity = weight(if is_a_sample { everywhere } else { found.len() }, population);
             let rarest = rarity / weight(0, population);
             query_weight += rarity;
+            let score = |place: usize, count: f32| {
+                let length = f32::from(self.lengths[self.current[candidates[place].slot].1 as usize]);
+                rarity * count * (K1 + 1.0) / (count + K1 * (1.0 - B + B * length / mean_length))
+            };
+            let mut shared = FxHashMap::<usize, f32>::default();
             for (document, count) in found {
-                let (count, length) = (f32::from(count), f32::from(self.lengths[document as usize]));
-                let hit = &mut matches[places[document as usize] as usize];
-                hit.score += rarity * count * (K1 + 1.0) / (count + K1 * (1.0 - B + B * length / mean_length));
+                let (place, count) = (places[document as usize] as usize, f32::from(count));
+                let hit = &mut matches[place];
+                hit.score += score(place, count);
                 (hit.coverage, hit.terms, hit.rarest) = (hit.coverage + rarity, hit.terms + 1, hit.rarest.max(rarest));
+                *shared.entry(place).or_default() += count;
+                for other in neighbours(place) {
+                    *shared.entry(other).or_default() += NEIGHBOURS_SHARE * count;
+                }
+            }
+            for (place, count) in shared {
+                matches[place].with_neighbours += score(place, count);
             }
         }
         matches.iter_mut().for_each(|hit| hit.coverage /= f32::max(query_weight, 1e-6));

@@ -11,6 +11,7 @@ const UNRELATED: f32 = 0.42;
 /// What a memory of no bearing typically scores.
 const TYPICAL: f32 = 0.54;
 const NEARBY_SHARE: f32 = 0.6;
+const QUESTIONS_SHARE: f32 = 0.5;
 /// Small, because recency blended in at face value buries the plainly relevant.
 const AGE_COST: f32 = 0.02;
 const WEAR_COST: f32 = 0.25;
@@ -126,6 +127,7 @@ struct Findings<'list, 'a> {
     population: usize,
     matches: Vec<Match>,
     best_match: f32,
+    best_with_neighbours: f32,
     cosines: Vec<Option<f32>>,
     leaders: [f32; 16],
     has_vector: bool,
@@ -136,7 +138,9 @@ struct Findings<'list, 'a> {
 impl<'list, 'a> Findings<'list, 'a> {
     fn gather(views: &Views, candidates: &'list [&'a Record], ask: &Ask<'_>, is_a_sample: bool) -> Self {
         let (query, query_terms) = ask.terms();
-        let matches = views.keywords().matches(&query, candidates, is_a_sample);
+        let around = |at| if ask.in_context { neighbours(candidates, at).collect() } else { Vec::new() };
+        let matches = views.keywords().matches(&query, candidates, is_a_sample, around);
+        let best_with_neighbours = matches.iter().map(|found| found.with_neighbours).fold(1e-6, f32::max);
         let best_match = matches.iter().map(|found| found.score).fold(1e-6, f32::max);
         let cosines = match ask.meaning {
             Some(Meaning { space, vector, calibration: (factor, offset), .. }) => {
@@ -149,7 +153,18 @@ impl<'list, 'a> Findings<'list, 'a> {
         let (leaders, has_vector, is_cjk) =
             (leaders(&cosines), ask.meaning.is_some(), ask.text.chars().any(text::is_cjk));
         let population = if is_a_sample { SAMPLED_FROM } else { candidates.len() };
-        Self { candidates, population, matches, best_match, cosines, leaders, has_vector, query_terms, is_cjk }
+        Self {
+            candidates,
+            population,
+            matches,
+            best_match,
+            best_with_neighbours,
+            cosines,
+            leaders,
+            has_vector,
+            query_terms,
+            is_cjk,
+        }
     }
 
     /// Keywords and meaning as one score, or zero for a candidate that has nothing to show.
@@ -157,7 +172,7 @@ impl<'list, 'a> Findings<'list, 'a> {
         if self.matches[at].terms == 0 && self.cosines[at].is_none_or(|cosine| cosine <= TYPICAL) {
             return 0.0;
         }
-        let by_keywords = self.matches[at].score / self.best_match;
+        let by_keywords = self.matches[at].with_neighbours / self.best_with_neighbours;
         // Without a vector yet, or not near enough for the trees: either way, no proof of being close.
         let Some(cosine) = self.cosines[at] else { return by_keywords * if self.has_vector { 0.7 } else { 1.0 } };
         let by_meaning = ((cosine - UNRELATED) / (self.leaders[0] - UNRELATED)).max(0.0);
@@ -168,7 +183,7 @@ impl<'list, 'a> Findings<'list, 'a> {
 
     /// Scaled to lie around zero. The relevance nets are fitted to this order.
     fn signals(&self, at: usize, unadapted: Option<f32>) -> Vec<f32> {
-        let (record, Match { score, coverage, terms, rarest }) = (self.candidates[at], self.matches[at]);
+        let (record, Match { score, coverage, terms, rarest, .. }) = (self.candidates[at], self.matches[at]);
         let mut signals = vec![
             score / self.best_match,
             coverage * 3.0,
@@ -187,12 +202,18 @@ impl<'list, 'a> Findings<'list, 'a> {
     }
 }
 
-/// What a candidate gains from the best match within two places in its conversation.
-fn nearby(candidates: &[&Record], fused: &[f32], at: usize) -> f32 {
+/// The others within two places in its conversation.
+fn neighbours(candidates: &[&Record], at: usize) -> impl Iterator<Item = usize> {
     let session = &candidates[at].memory.session;
-    let beside = |other: &usize| *other == at || (session.is_some() && candidates[*other].memory.session == *session);
-    let window = (at.saturating_sub(2)..candidates.len().min(at + 3)).filter(beside);
-    NEARBY_SHARE * window.map(|other| fused[other]).fold(0.0, f32::max)
+    let is_beside =
+        move |other: &usize| *other != at && session.is_some() && candidates[*other].memory.session == *session;
+    (at.saturating_sub(2)..candidates.len().min(at + 3)).filter(is_beside)
+}
+
+/// What a candidate gains from the best match around it. A question leads to the answer, but is not one.
+fn nearby(candidates: &[&Record], fused: &[f32], at: usize) -> f32 {
+    let share = if candidates[at].memory.text.ends_with(['?', '？']) { QUESTIONS_SHARE } else { NEARBY_SHARE };
+    share * neighbours(candidates, at).map(|other| fused[other]).fold(fused[at], f32::max)
 }
 
 /// The highest cosines, falling, filled up with the typical one.
