@@ -3,7 +3,9 @@
 use std::{
     collections::HashSet,
     fs::File,
+    panic,
     sync::{Mutex, MutexGuard, RwLock, RwLockReadGuard},
+    thread,
 };
 
 use retold_schemas::{Draft, Envelope, Id, Position, Time, text};
@@ -56,13 +58,18 @@ struct Pen {
 
 impl Store {
     pub fn open(layout: Layout, now: Time) -> Result<Self> {
-        let (log, mark) = open_checked(&layout)?;
+        // Side by side, since a hook may be waiting.
+        let (opened, saved) = thread::scope(|scope| {
+            let (opening, saved) = (scope.spawn(|| open_checked(&layout)), views::load(&layout));
+            (opening.join().unwrap_or_else(|panic| panic::resume_unwind(panic)), saved)
+        });
+        let (log, mark) = opened?;
         let head = log.ledger()?.head;
         // Only now is it certain that no other generation is the true one.
         if !layout.loss_report().exists() {
             layout.remove_generations_except(&log.folder)?;
         }
-        let (mut views, outrun) = match views::load(&layout) {
+        let (mut views, outrun) = match saved {
             Some((generation, fold)) if generation == log.generation() && fold.through() <= head => (fold.into(), None),
             other => (Views::default(), other),
         };
