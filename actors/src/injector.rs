@@ -155,7 +155,7 @@ impl Injector {
                 let (query, deadline) =
                     (self.query(occasion), tokio::time::Instant::now() + clock::patience(patience + HISTORY_PATIENCE));
                 let both = async {
-                    let recall = self.finder.recall(&query, patience).await;
+                    let recall = self.finder.recall_for_prompt(&query, patience).await;
                     let from_history = self.search_history(place, occasion, &query, recall.local_vector());
                     let recalled = if settings.history_days > 0 {
                         tokio::time::timeout_at(deadline, from_history).await.ok().flatten()

@@ -19,6 +19,25 @@ fn the_model_matches_the_reference_vectors() {
 }
 
 #[test]
+fn texts_are_tokenized_as_by_the_library() {
+    use retold_models::encoder::{Model, NAME};
+    let folder = models().join(NAME);
+    let (model, library) =
+        (Model::load(&folder).unwrap(), kitoken::Kitoken::from_tokenizers_file(folder.join("tokenizer.json")).unwrap());
+    let odd = [
+        "",
+        " ",
+        "  two\t\r\n gaps  ",
+        "ｆｕｌｌ ﬁ ①",
+        "\u{10ffff}\u{10fffe} 🦀x\u{f0000}y",
+        "naïve Привет ภาษาไทย 한국어",
+    ];
+    for text in include_str!("../../benches/blind/queries.jsonl").lines().chain(odd) {
+        assert_eq!(model.words(text), library.encode(text, false).unwrap(), "{text}");
+    }
+}
+
+#[test]
 fn told_once_it_is_known_in_the_next_conversation_even_after_a_rebuild() {
     let world = World::new();
     world.say("first", "记住：这个项目用 pnpm");

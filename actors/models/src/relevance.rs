@@ -9,8 +9,10 @@ use retold_search::{
 };
 
 use crate::{
-    encoder::{Encoding, WIDTH, dot},
+    Result,
+    encoder::{Encoding, Model, Tensors, Tuned, WIDTH, dot, unit},
     net::{Ensemble, Input, Linear},
+    spec::QUERY_TOKENS,
 };
 
 const LAYERS_READ: [usize; 3] = [0, 2, 4];
@@ -18,6 +20,9 @@ const LAYERS_READ: [usize; 3] = [0, 2, 4];
 pub const READING: usize = WIDTH * (1 + LAYERS_READ.len());
 
 static ADAPTER: LazyLock<Ensemble> = LazyLock::new(|| Ensemble::from_bytes(include_bytes!("../weights/adapter")));
+static NEEDS: LazyLock<Tuned> = LazyLock::new(|| {
+    Tensors::built_in(include_bytes!("../weights/needs")).and_then(|it| Tuned::load(&it)).expect("they are built in")
+});
 static NETS: LazyLock<[Ensemble; 3]> = LazyLock::new(|| {
     [
         &include_bytes!("../weights/keywords")[..],
@@ -41,27 +46,38 @@ pub fn moved(adapter: &Linear, readings: &[f32]) -> Vec<f32> {
 
 /// A prompt's vector, moved towards the memories that such prompts need and away from all if it needs none.
 /// Only the prompt is changed, so stored vectors stay the model's own. Fitted to the embedded model.
-pub struct Adapted<'a> {
-    own: &'a [f32],
+#[derive(Clone)]
+pub struct Adapted {
+    pub own: Vec<f32>,
     moved: Vec<f32>,
 }
 
-impl<'a> Adapted<'a> {
-    pub fn new(reading: &'a [f32]) -> Self {
-        Self::by(&ADAPTER.0[0].0[0], reading)
+impl Adapted {
+    /// Halfway between two judges: the linear adapter ranks better, and the tuned encoder knows better when to be silent.
+    pub fn new(model: &Model, prompt: &str) -> Result<Self> {
+        let by_tuning = || -> Result<_> {
+            let tokens = model.tokenize(prompt, QUERY_TOKENS);
+            let direction = unit(&model.tuned(&tokens[1..tokens.len() - 1], &NEEDS)?[..WIDTH]);
+            Ok((1.0 + NEEDS.head.apply(&direction)[0], direction))
+        };
+        let (encoding, tuned) = rayon::join(|| model.encode(prompt, QUERY_TOKENS), by_tuning);
+        let (mut adapted, (length, direction)) = (Self::by(&ADAPTER.0[0].0[0], &reading(&encoding?)), tuned?);
+        adapted.moved.iter_mut().zip(direction).for_each(|(own, other)| *own = own.midpoint(length * other));
+        Ok(adapted)
     }
 
-    pub fn by(adapter: &Linear, reading: &'a [f32]) -> Self {
-        Self { own: &reading[..WIDTH], moved: moved(adapter, reading) }
+    /// By a linear adapter alone.
+    pub fn by(adapter: &Linear, reading: &[f32]) -> Self {
+        Self { own: reading[..WIDTH].into(), moved: moved(adapter, reading) }
     }
 
     /// The moved vector's length is part of its verdict, so it is put back after the cosine.
-    pub fn meaning(&'a self, space: &'a Space) -> Meaning<'a> {
+    pub fn meaning<'a>(&'a self, space: &'a Space) -> Meaning<'a> {
         Meaning {
             space,
             vector: &self.moved,
             calibration: (dot(&self.moved, &self.moved).sqrt(), 0.0),
-            unadapted: Some(self.own),
+            unadapted: Some(&self.own),
         }
     }
 }

@@ -73,14 +73,14 @@ def tokenize(tokenizer: Tokenizer, row: Row) -> Tokens:
 
 
 class Encoder(nn.Module):
-    def __init__(self, base: dict[str, Tensor]) -> None:
+    def __init__(self, base: dict[str, Tensor], outputs: int) -> None:
         super().__init__()
         self.base = {name: tensor.float() for name, tensor in base.items()}
         self.names = [f"encoder.layer.{layer}.{name}" for layer in range(LAYERS) for name in MAPS]
         shapes = [self.base[f"{name}.weight"].shape for name in self.names]
         self.down = nn.ParameterList(torch.randn(RANK, inputs) * inputs**-0.5 for _, inputs in shapes)
-        self.up = nn.ParameterList(torch.zeros(outputs, RANK) for outputs, _ in shapes)
-        self.head = nn.Linear(WIDTH, len(CLASSES))
+        self.up = nn.ParameterList(torch.zeros(rows, RANK) for rows, _ in shapes)
+        self.head = nn.Linear(WIDTH, outputs)
 
     def linear(self, name: str, rows: Tensor) -> Tensor:
         at = self.names.index(name)
@@ -91,7 +91,7 @@ class Encoder(nn.Module):
         scale, bias = self.base[f"{name}.LayerNorm.weight"], self.base[f"{name}.LayerNorm.bias"]
         return functional.layer_norm(rows, [WIDTH], scale, bias, 1e-12)
 
-    def forward(self, ids: Tensor) -> Tensor:
+    def states(self, ids: Tensor) -> Tensor:
         words, places, types = (self.base[f"embeddings.{it}_embeddings.weight"] for it in ("word", "position", "token_type"))
         state = self.norm("embeddings", words[ids] + places[2 : 2 + ids.shape[1]] + types[0])
         for layer in (f"encoder.layer.{number}." for number in range(LAYERS)):
@@ -100,7 +100,10 @@ class Encoder(nn.Module):
             state = self.norm(layer + "attention.output", state + self.linear(layer + MAPS[3], mixed.transpose(1, 2).flatten(2)))
             wide = functional.gelu(self.linear(layer + MAPS[4], state))
             state = self.norm(layer + "output", state + self.linear(layer + MAPS[5], wide))
-        logits: Tensor = self.head(state)
+        return state
+
+    def forward(self, ids: Tensor) -> Tensor:
+        logits: Tensor = self.head(self.states(ids))
         return logits
 
     def tensors(self) -> dict[str, Tensor]:
@@ -190,32 +193,37 @@ def scores(guessed: list[bool], rows: list[Row]) -> dict[str, float]:
     return {"precision": round(right / sum(guessed), 3), "recall": round(right / sum(lasting), 3)}
 
 
+def save(name: str, tensors: dict[str, Tensor], data: list[str], held_out: object) -> None:
+    """With a manifest. `data` names folders and files beside this one."""
+    files = [file for part in data for file in sorted((HERE / part).glob("*.tsv")) or [HERE / part]]
+    manifest = {
+        "model": "granite-embedding-107m-multilingual",
+        "data": data,
+        "data_sha256": hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest(),
+        "command": f"python3 actors/models/training/{Path(sys.argv[0]).name} MODEL_FOLDER",
+        "held_out": held_out,
+    }
+    save_file({key: tensor.detach().bfloat16() for key, tensor in tensors.items()}, HERE.parent / "weights" / name)
+    (HERE.parent / f"weights/{name}.json").write_text(json.dumps(manifest, indent=2) + "\n")
+
+
 def main() -> None:
     random.seed(0)
     torch.manual_seed(0)
     folder, everything, tidy = Path(sys.argv[1]), read("prompts"), read("capture")
     # In blocks, because neighbouring rows are often near twins.
     untidy, held_out = ([row for at, row in enumerate(everything) if (at // 30 % 20 == 0) == side] for side in (False, True))
-    tokenizer, encoder = Tokenizer.from_file(str(folder / "tokenizer.json")), Encoder(load_file(folder / "model.safetensors"))
+    tokenizer, encoder = Tokenizer.from_file(str(folder / "tokenizer.json")), Encoder(load_file(folder / "model.safetensors"), len(CLASSES))
     tune(encoder, [tokenize(tokenizer, row) for row in untidy], [tokenize(tokenizer, row) for row in tidy])
     wording = fit_wording(untidy, tidy)
     with torch.no_grad():
         by_encoder = [encoder(torch.tensor([tokenize(tokenizer, row).ids]))[0, 0].softmax(0)[2:].sum() for row in held_out]
     by_wording = [next(odds(wording, [text for text, _ in sentences(row)])).max() for row in held_out]
-    files = [file for data in ("prompts", "capture") for file in sorted((HERE / data).glob("*.tsv"))] + [HERE / "stances.tsv"]
-    manifest = {
-        "model": "granite-embedding-107m-multilingual",
-        "data": ["prompts", "capture", "stances.tsv"],
-        "data_sha256": hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest(),
-        "command": "python3 actors/models/training/tune.py MODEL_FOLDER",
-        "held_out": {
-            "encoder": scores([bool(chance > 0.5) for chance in by_encoder], held_out),
-            "wording": scores([bool(it > 0) for it in by_wording], held_out),
-        },
+    held_out_scores = {
+        "encoder": scores([bool(chance > 0.5) for chance in by_encoder], held_out),
+        "wording": scores([bool(it > 0) for it in by_wording], held_out),
     }
-    tensors = encoder.tensors() | {"wording": wording}
-    save_file({name: tensor.detach().bfloat16() for name, tensor in tensors.items()}, HERE.parent / "weights/proposer")
-    (HERE.parent / "weights/proposer.json").write_text(json.dumps(manifest, indent=2) + "\n")
+    save("proposer", encoder.tensors() | {"wording": wording}, ["prompts", "capture", "stances.tsv"], held_out_scores)
 
 
 if __name__ == "__main__":

@@ -48,6 +48,7 @@ impl Models {
         }
         let from = folder.clone();
         let loaded = blocking(move || encoder::is_present(&from).then(|| Model::load(&from)).transpose()).await;
+        blocking(retold_system::process::release_free_memory).await;
         self.health.set_fault(Subject::Model, loaded.as_ref().err().map(ToString::to_string));
         slot.insert(Loading { folder, poke, model: loaded.ok().flatten().map(Arc::new) }).model.clone()
     }

@@ -45,8 +45,8 @@ pub struct Finder {
 #[derive(Clone)]
 struct Query {
     vector: Vec<f32>,
-    /// For the adapter, which only the embedded model has.
-    reading: Option<Vec<f32>>,
+    /// Only the embedded model has an adapter.
+    adapted: Option<Adapted>,
 }
 
 #[derive(Clone, Default)]
@@ -57,6 +57,15 @@ pub struct Recall {
 
 impl Finder {
     pub async fn recall(&self, text: &str, patience: Duration) -> Recall {
+        self.read(text, patience, false).await
+    }
+
+    /// Also fit for asking what the prompt [needs](Recall::needed).
+    pub async fn recall_for_prompt(&self, prompt: &str, patience: Duration) -> Recall {
+        self.read(prompt, patience, true).await
+    }
+
+    async fn read(&self, text: &str, patience: Duration, adapts: bool) -> Recall {
         let serving = self.spaces.serving().filter(|_| !text.is_empty());
         // A provider known to be down is left to the embedder, which is trying it.
         let is_down = |embedding: &Embedding| {
@@ -70,7 +79,7 @@ impl Finder {
         let (finder, owned, is_remote) = (self.clone(), text.to_owned(), embedding.card.spec.is_remote());
         // A task of its own, so that running out of patience does not abandon the model's loading.
         let embedded = tokio::spawn(async move {
-            let query = finder.query(&embedding, owned).await.ok();
+            let query = finder.query(&embedding, owned, adapts).await.ok();
             if query.is_none() && is_remote {
                 finder.health.poke();
             }
@@ -98,21 +107,21 @@ impl Finder {
         Ok(self.lane.run(move || proposer::weigh(&model, &prompt)).await?)
     }
 
-    async fn query(&self, embedding: &Embedding, text: String) -> Result<Query> {
-        if embedding.card.spec.is_remote() {
+    async fn query(&self, embedding: &Embedding, text: String, adapts: bool) -> Result<Query> {
+        if !adapts || embedding.card.spec.is_remote() {
             let vector = embedding.embed(&self.models, &self.lane, vec![text], Purpose::Query).await?.concat();
-            return Ok(Query { vector, reading: None });
+            return Ok(Query { vector, adapted: None });
         }
         let model = self.models.required_encoder().await?;
-        let encoding = self.lane.run(move || model.encode(&text, QUERY_TOKENS)).await?;
-        Ok(Query { vector: encoding.vector(), reading: Some(relevance::reading(&encoding)) })
+        let adapted = self.lane.run(move || Adapted::new(&model, &text)).await?;
+        Ok(Query { vector: adapted.own.clone(), adapted: Some(adapted) })
     }
 }
 
 impl Recall {
     /// Its vector, if the embedded model made it.
     pub fn local_vector(&self) -> Option<Vec<f32>> {
-        self.embedded.as_ref().filter(|(_, query)| query.reading.is_some()).map(|(_, query)| query.vector.clone())
+        self.embedded.as_ref().filter(|(it, _)| !it.card.spec.is_remote()).map(|(_, query)| query.vector.clone())
     }
 
     pub fn cosine(&self, a: &Record, b: &Record) -> Option<f32> {
@@ -152,7 +161,7 @@ impl Recall {
 
     /// The memories that an agent given the text as a prompt should know.
     pub fn needed<'a>(&self, views: &'a Views, pool: Pool<'_>, recency_weight: f64) -> Vec<Ranked<'a>> {
-        let adapted = self.embedded.as_ref().and_then(|(it, query)| Some((it, Adapted::new(query.reading.as_ref()?))));
+        let adapted = self.embedded.as_ref().and_then(|(it, query)| Some((it, query.adapted.as_ref()?)));
         let ask = self.ask(recency_weight);
         let meaning = adapted.as_ref().map(|(embedding, adapted)| adapted.meaning(&embedding.space)).or(ask.meaning);
         judged(rank_quickly(views, pool, &Ask { meaning, ..ask }), self.evidence_for_prompts())
@@ -161,7 +170,7 @@ impl Recall {
     pub fn evidence_for_prompts(&self) -> Evidence {
         match &self.embedded {
             None => Evidence::Keywords,
-            Some((_, Query { reading: None, .. })) => Evidence::Cosine,
+            Some((_, Query { adapted: None, .. })) => Evidence::Cosine,
             Some(_) => Evidence::Adapted,
         }
     }

@@ -8,7 +8,7 @@ use retold_models::{
 use retold_policy::send::relevance::{SHARPNESS, SILENCE};
 
 /// Keeps the change small, so that what the model knows of other fields is not lost.
-const SHRINKAGE: f32 = 0.018;
+const SHRINKAGE: f32 = 0.012;
 
 /// The vectors of one project's memories and the readings of its prompts, end to end.
 pub struct Project {

@@ -4,17 +4,17 @@ mod download;
 mod layer;
 mod linear;
 mod tensors;
+mod tokenizer;
 
-use std::path::Path;
-
-use kitoken::Kitoken;
+use std::{io, path::Path};
 
 pub use download::{download, is_present, verify};
-pub use layer::{Tuning, dot, multiply};
+pub use layer::{dot, multiply};
 pub use tensors::Tensors;
 
-use crate::{Error, Result};
-use layer::{Layer, Norm};
+use crate::{Error, Result, net};
+use layer::{Layer, Norm, Tuning};
+use tokenizer::Tokenizer;
 
 pub const NAME: &str = "granite-embedding-107m-multilingual";
 pub const WIDTH: usize = 384;
@@ -24,13 +24,28 @@ const END: u32 = 2;
 const FIRST_POSITION: usize = 2;
 
 pub struct Model {
-    tokenizer: Kitoken,
+    tokenizer: Tokenizer,
     /// Stays open: the word table is nine tenths of the model, and is read a row at a time.
     tensors: Tensors,
     /// With the one token type already added.
     positions: Vec<f32>,
     norm: Norm,
     layers: Vec<Layer>,
+}
+
+/// The model fitted to one task: a small change to each layer, and a map of a token's last state.
+pub struct Tuned {
+    layers: Vec<Tuning>,
+    pub head: net::Linear,
+}
+
+impl Tuned {
+    pub fn load(tensors: &Tensors) -> io::Result<Self> {
+        Ok(Self {
+            layers: (0..LAYERS).map(|layer| Tuning::load(tensors, layer)).collect::<io::Result<_>>()?,
+            head: net::Linear { weights: tensors.whole("head.weight")?, bias: tensors.whole("head.bias")? },
+        })
+    }
 }
 
 /// All that the model makes of a text.
@@ -60,7 +75,7 @@ impl Encoding {
 impl Model {
     pub fn load(folder: &Path) -> Result<Self> {
         let load = || -> Result<Self, Box<dyn std::error::Error>> {
-            let tokenizer = Kitoken::from_tokenizers_file(folder.join("tokenizer.json"))?;
+            let tokenizer = Tokenizer::load(&folder.join("tokenizer.json"))?;
             let tensors = Tensors::open(&folder.join("model.safetensors"))?;
             let token_type = tensors.read("embeddings.token_type_embeddings.weight", 0..WIDTH)?;
             let mut positions = tensors.read("embeddings.position_embeddings.weight", 0..514 * WIDTH)?;
@@ -80,12 +95,12 @@ impl Model {
 
     /// The tokens of a text, without markers.
     pub fn words(&self, text: &str) -> Vec<u32> {
-        self.tokenizer.encode(text, false).unwrap_or_default()
+        self.tokenizer.tokens(text)
     }
 
-    /// The last state of the start marker and of each word, under a tuning of each layer.
-    pub fn tuned(&self, words: &[u32], tunings: &[Tuning]) -> Result<Vec<f32>> {
-        let (state, layers) = (self.input(&marked(words.iter().copied()))?, self.layers.iter().zip(tunings));
+    /// The last state of the start marker and of each word.
+    pub fn tuned(&self, words: &[u32], tuned: &Tuned) -> Result<Vec<f32>> {
+        let (state, layers) = (self.input(&marked(words.iter().copied()))?, self.layers.iter().zip(&tuned.layers));
         Ok(layers.fold(state, |state, (layer, tuning)| layer.forward(&state, words.len() + 2, Some(tuning))))
     }
 

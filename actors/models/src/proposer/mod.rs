@@ -15,8 +15,8 @@ use retold_policy::{
 
 use crate::{
     Result,
-    encoder::{LAYERS, Model, Tensors, Tuning},
-    net::{Linear, softmax},
+    encoder::{Model, Tensors, Tuned},
+    net::softmax,
 };
 
 /// Tokens read at once. Of a longer prompt, the beginning and the end are read.
@@ -35,19 +35,14 @@ const PLAIN: f32 = -2.8;
 const LASTING: f32 = -0.9;
 
 struct Weights {
-    tunings: Vec<Tuning>,
-    head: Linear,
+    tuned: Tuned,
     wording: wording::Model,
 }
 
 static WEIGHTS: LazyLock<Weights> = LazyLock::new(|| {
     let load = || -> io::Result<_> {
         let tensors = Tensors::built_in(include_bytes!("../../weights/proposer"))?;
-        Ok(Weights {
-            tunings: (0..LAYERS).map(|layer| Tuning::load(&tensors, layer)).collect::<io::Result<_>>()?,
-            head: Linear { weights: tensors.whole("head.weight")?, bias: tensors.whole("head.bias")? },
-            wording: wording::Model::new(tensors.whole("wording")?),
-        })
+        Ok(Weights { tuned: Tuned::load(&tensors)?, wording: wording::Model::new(tensors.whole("wording")?) })
     };
     load().expect("the weights are built in")
 });
@@ -101,7 +96,7 @@ fn weigh_window(model: &Model, prompt: &str, sentences: &[Sentence]) -> Result<V
     if words.is_empty() {
         return Ok(Vec::new());
     }
-    let logits = WEIGHTS.head.apply(&model.tuned(&words, &WEIGHTS.tunings)?);
+    let logits = WEIGHTS.tuned.head.apply(&model.tuned(&words, &WEIGHTS.tuned)?);
     let mut tokens = logits.chunks(CLASSES).map(softmax);
     let mut mean = |count: usize| {
         let add = |sum: [f32; CLASSES], token: Vec<f32>| {
