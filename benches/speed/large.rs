@@ -40,6 +40,8 @@ pub fn run() {
     println!("  start, fold and keyword index: {:.0} s", milliseconds / 1000.0);
     world.run(&["stop"]);
     world.run(&["wait"]);
+    // The memories' indexes are still being built, as while a user types.
+    thread::sleep(Duration::from_secs(3));
     prompt_hook(&world, "prompt hook", "");
     let (prompts, text) = (prompts(), world.path("passages.txt"));
     for baseline in [NODE, &["rg", "-ic", "migration.*rollback", text.to_str().unwrap()]] {

@@ -3,9 +3,7 @@
 use std::{
     collections::HashSet,
     fs::File,
-    panic,
     sync::{Mutex, MutexGuard, RwLock, RwLockReadGuard},
-    thread,
 };
 
 use retold_schemas::{Draft, Envelope, Id, Position, Time, text};
@@ -58,11 +56,7 @@ struct Pen {
 
 impl Store {
     pub fn open(layout: Layout, now: Time) -> Result<Self> {
-        // Side by side, since a hook may be waiting.
-        let (opened, saved) = thread::scope(|scope| {
-            let (opening, saved) = (scope.spawn(|| open_checked(&layout)), views::load(&layout));
-            (opening.join().unwrap_or_else(|panic| panic::resume_unwind(panic)), saved)
-        });
+        let (opened, saved) = retold_system::side_by_side(|| open_checked(&layout), || views::load(&layout));
         let (log, mark) = opened?;
         let head = log.ledger()?.head;
         // Only now is it certain that no other generation is the true one.

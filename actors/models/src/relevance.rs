@@ -10,7 +10,7 @@ use retold_search::{
 
 use crate::{
     Result,
-    encoder::{Encoding, Model, Tensors, Tuned, WIDTH, dot, unit},
+    encoder::{Encoding, Model, Tensors, Tuned, WIDTH, dot},
     net::{Ensemble, Input, Linear},
     spec::QUERY_TOKENS,
 };
@@ -55,13 +55,10 @@ pub struct Adapted {
 impl Adapted {
     /// Halfway between two judges: the linear adapter ranks better, and the tuned encoder knows better when to be silent.
     pub fn new(model: &Model, prompt: &str) -> Result<Self> {
-        let by_tuning = || -> Result<_> {
-            let tokens = model.tokenize(prompt, QUERY_TOKENS);
-            let direction = unit(&model.tuned(&tokens[1..tokens.len() - 1], &NEEDS)?[..WIDTH]);
-            Ok((1.0 + NEEDS.head.apply(&direction)[0], direction))
-        };
-        let (encoding, tuned) = rayon::join(|| model.encode(prompt, QUERY_TOKENS), by_tuning);
-        let (mut adapted, (length, direction)) = (Self::by(&ADAPTER.0[0].0[0], &reading(&encoding?)), tuned?);
+        let skim = |tuned| model.skim(prompt, QUERY_TOKENS, tuned);
+        let (plain, tuned) = rayon::join(|| skim(None), || skim(Some(&NEEDS)));
+        let (mut adapted, direction) = (Self::by(&ADAPTER.0[0].0[0], &reading(&plain?)), tuned?.vector());
+        let length = 1.0 + NEEDS.head.apply(&direction)[0];
         adapted.moved.iter_mut().zip(direction).for_each(|(own, other)| *own = own.midpoint(length * other));
         Ok(adapted)
     }

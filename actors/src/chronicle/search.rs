@@ -22,9 +22,10 @@ use retold_schemas::{
 };
 use retold_search::{
     Probe,
+    passage_vectors::PassageVectors,
     passages::{Filter, PassageIndex, Tag, paths_named},
 };
-use retold_system::{clock, unpoisoned};
+use retold_system::{clock, side_by_side, unpoisoned};
 
 use super::indexes::Chronicle;
 use crate::Result;
@@ -107,15 +108,20 @@ impl Chronicle {
         postings: u64,
     ) -> Result<Vec<Candidate>> {
         let (filter, taken) = (self.filter(index, reach, query)?, CANDIDATES.max(2 * query.limit));
-        let by_keywords = index.search(weights, &filter, SCORED.max(taken), postings)?;
         let vectors = unpoisoned(self.vectors.read());
         let meaning = vectors.as_ref().zip(vector).map(|(vectors, vector)| (vectors, vector, Probe::new(vector)));
         let projects = if let Reach::Projects(ids) = reach { Some(&ids[..]) } else { None };
         let is_narrowed =
             filter.groups.len() > usize::from(projects.is_some()) || filter.since.or(filter.until).is_some();
         let among = is_narrowed.then(|| index.all(&filter)).transpose()?;
-        let by_meaning =
-            meaning.iter().flat_map(|(vectors, vector, _)| vectors.nearest(vector, projects, among.as_deref(), taken));
+        let nearest = |(vectors, vector, _): &(&PassageVectors, &[f32], _)| {
+            vectors.nearest(vector, projects, among.as_deref(), taken)
+        };
+        let (by_keywords, by_meaning) = side_by_side(
+            || index.search(weights, &filter, SCORED.max(taken), postings),
+            || meaning.as_ref().map(nearest).unwrap_or_default(),
+        );
+        let by_keywords = by_keywords?;
         let mut candidates = BTreeMap::new();
         let take = |candidates: &mut BTreeMap<_, _>, position: Position| -> Result<()> {
             if !candidates.contains_key(&position)

@@ -42,6 +42,11 @@ pub struct Fold {
     /// How many records each project has, in any state.
     #[serde(skip)]
     counts: BTreeMap<Option<ProjectId>, usize>,
+    /// The slots of two kinds of record that each prompt looks through.
+    #[serde(skip)]
+    retired: BTreeSet<usize>,
+    #[serde(skip)]
+    unsettled: BTreeSet<usize>,
 }
 
 impl Fold {
@@ -83,6 +88,13 @@ impl Fold {
         if let Err(at) = same.binary_search(&slot) {
             same.insert(at, slot);
         }
+        let is_in_doubt = record.flagged_against.is_some() || record.memory.is_on_probation();
+        for (slots, belongs) in [
+            (&mut self.retired, record.exists && !record.is_active()),
+            (&mut self.unsettled, record.is_active() && is_in_doubt),
+        ] {
+            _ = if belongs { slots.insert(slot) } else { slots.remove(&slot) };
+        }
     }
 
     /// Restores what is left out of the saved form.
@@ -120,6 +132,15 @@ impl Fold {
 
     pub fn active(&self, reach: &Reach) -> impl DoubleEndedIterator<Item = &Record> {
         self.records.iter().filter(|record| record.is_active() && reach.covers(&record.memory))
+    }
+
+    pub fn retired(&self) -> impl Iterator<Item = &Record> {
+        self.retired.iter().map(|slot| &self.records[*slot])
+    }
+
+    /// Active, and on probation or flagged.
+    pub fn unsettled(&self, reach: &Reach) -> impl DoubleEndedIterator<Item = &Record> {
+        self.unsettled.iter().map(|slot| &self.records[*slot]).filter(|record| reach.covers(&record.memory))
     }
 
     /// In any state, and without looking at them.

@@ -18,3 +18,11 @@ pub fn test_switch(name: &str) -> Option<String> {
 pub fn unpoisoned<T>(locked: std::sync::LockResult<T>) -> T {
     locked.unwrap_or_else(std::sync::PoisonError::into_inner)
 }
+
+/// The first runs on a thread of its own.
+pub fn side_by_side<A: Send, B>(first: impl FnOnce() -> A + Send, second: impl FnOnce() -> B) -> (A, B) {
+    std::thread::scope(|scope| {
+        let (running, second) = (scope.spawn(first), second());
+        (running.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), second)
+    })
+}

@@ -100,26 +100,28 @@ impl Model {
 
     /// The last state of the start marker and of each word.
     pub fn tuned(&self, words: &[u32], tuned: &Tuned) -> Result<Vec<f32>> {
-        let (state, layers) = (self.input(&marked(words.iter().copied()))?, self.layers.iter().zip(&tuned.layers));
-        Ok(layers.fold(state, |state, (layer, tuning)| layer.forward(&state, words.len() + 2, Some(tuning))))
+        Ok(self.run(marked(words.iter().copied()), Some(tuned), usize::MAX)?.states.swap_remove(LAYERS))
     }
 
     /// The text's unit vector.
     pub fn embed(&self, text: &str, limit: usize) -> Result<Vec<f32>> {
-        let tokens = self.tokenize(text, limit);
-        let mut state = self.input(&tokens)?;
-        for (number, layer) in (1..).zip(&self.layers) {
-            // The vector is the first token's last state, so the last layer can skip the other tokens.
-            state = layer.forward(&state, if number == LAYERS { 1 } else { tokens.len() }, None);
-        }
-        Ok(unit(&state))
+        Ok(self.skim(text, limit, None)?.vector())
     }
 
     pub fn encode(&self, text: &str, limit: usize) -> Result<Encoding> {
-        let tokens = self.tokenize(text, limit);
+        self.run(self.tokenize(text, limit), None, usize::MAX)
+    }
+
+    /// Quicker, as the last layer skips all tokens but the first, whose state is the vector.
+    pub fn skim(&self, text: &str, limit: usize, tuned: Option<&Tuned>) -> Result<Encoding> {
+        self.run(self.tokenize(text, limit), tuned, 1)
+    }
+
+    fn run(&self, tokens: Vec<u32>, tuned: Option<&Tuned>, wanted_at_last: usize) -> Result<Encoding> {
         let mut states = vec![self.input(&tokens)?];
         for (number, layer) in self.layers.iter().enumerate() {
-            states.push(layer.forward(&states[number], tokens.len(), None));
+            let wanted = if number + 1 == LAYERS { wanted_at_last.min(tokens.len()) } else { tokens.len() };
+            states.push(layer.forward(&states[number], wanted, tuned.map(|tuned| &tuned.layers[number])));
         }
         Ok(Encoding { tokens, states })
     }

@@ -156,9 +156,9 @@ fn weight(query: &[(String, f32)]) -> f32 {
 /// What the user has taken back must not return by way of the conversation in which it was said.
 fn echoes_a_retired_memory(fold: &Fold, it: &Candidate) -> bool {
     let own = terms(&it.passage.text);
-    let retired = fold.existing().filter(|record| {
-        !record.is_active() && record.memory.session == it.event.session && record.memory.kind != Kind::Episode
-    });
+    let retired = fold
+        .retired()
+        .filter(|record| record.memory.session == it.event.session && record.memory.kind != Kind::Episode);
     let was_outdated = |record: &&Record| {
         record.last_change().is_some_and(|step| {
             matches!(step.payload, Payload::MemoryForgotten { .. } | Payload::MemorySuperseded { .. })

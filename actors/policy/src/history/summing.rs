@@ -1,5 +1,8 @@
 //! What was asked, what came of it and what is left, in the conversation's own sentences.
 
+use std::sync::LazyLock;
+
+use regex_automata::meta::Regex;
 use retold_schemas::{
     Envelope, Passage, Role,
     limits::PASSAGE_CHARS,
@@ -29,9 +32,10 @@ pattern!(
 pattern!(
     PATTER = r"(?i)^(?:let me|let's|i'll|i will|now (?:let|i)|here(?:'s| is| are)|(?:would|do) you|want me|shall i|should i|you(?:'re| are) (?:absolutely )?right|good (?:catch|question|point)|great question|none\b|no (?:explicit |further )?(?:pending|next))|^(?:让我|我来|接下来我|你说得对|如果你需要|需要我)"
 );
-pattern!(
-    FINDING = r"(?i)\broot cause\b|\bthe (?:\w+ )?(?:cause|problem|issue|bug|culprit|reason|fix) (?:is|was)\b|\bcaused by\b|\bturns out\b|\bfound (?:the|it|that)\b|\b(?:fails?|failed|happens?|broke) because\b|根本?原因|根因|原因是|问题(?:是|在于|出在)|是因为"
-);
+/// Each search runs it over a hundred passages, for which regex-lite is too slow.
+static FINDING: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i-u:\broot cause\b|\bthe (?:\w+ )?(?:cause|problem|issue|bug|culprit|reason|fix) (?:is|was)\b|\bcaused by\b|\bturns out\b|\bfound (?:the|it|that)\b|\b(?:fails?|failed|happens?|broke) because\b)|根本?原因|根因|原因是|问题(?:是|在于|出在)|是因为").expect("a valid pattern")
+});
 
 pattern!(CHEER = r"(?i)^(?:perfect|great|excellent|good|done|nice|好的|完美|很好)[!.！。，]\s*");
 pattern!(

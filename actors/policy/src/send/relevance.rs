@@ -38,7 +38,7 @@ pub fn blended(by_net: Vec<f32>, cosines: &[Option<f32>], evidence: Evidence) ->
 /// come near the best.
 pub fn chosen(chances: &[f32], evidence: Evidence) -> Vec<bool> {
     let falling = falling(chances.iter().copied());
-    let least = if evidence == Evidence::Adapted { 0.34 } else { 0.24 };
+    let least = if evidence == Evidence::Adapted { 0.5 } else { 0.24 };
     let speaks = falling.iter().take(3).sum::<f32>() > least;
     let joins = |chance: f32| {
         chance >= falling[0] / 6.0

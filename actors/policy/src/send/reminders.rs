@@ -37,7 +37,7 @@ pub fn due(fold: &Fold, place: &Place, occasion: &Occasion, now: Time) -> Option
                 .then(|| format!("{} keeps coming up; /mem keep {id} makes it last", quoted(record))),
         }
     };
-    fold.active(&fold.projects.reach(Some(place.project)))
+    fold.unsettled(&fold.projects.reach(Some(place.project)))
         .rev()
         .find_map(|record| Some((record.memory.id, line(record)?)).filter(|(id, _)| !reminded.contains_key(id)))
 }
