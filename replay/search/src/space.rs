@@ -18,7 +18,7 @@ use crate::{
     vectors::{Probe, Vectors},
 };
 
-/// Up to about this many candidates, an exact scan is faster than the trees at a recall of 0.95.
+/// Up to about this many candidates, an exact scan is faster than the trees.
 const SCAN_LIMIT: usize = if cfg!(test) { 500 } else { 200_000 };
 const TWO_THREADS: usize = SCAN_LIMIT / 10;
 const FROM_TREES: usize = 200;
@@ -55,7 +55,7 @@ impl Space {
     }
 
     /// The cosine of each item to the query; `None` where there is no vector. Among very many, only those
-    /// that the trees propose, that are not indexed yet, or that are `wanted` by position get one.
+    /// that the trees or the sketches propose, that are not indexed yet, or that are `wanted` by position get one.
     pub fn cosines<T: Sync>(
         &self,
         query: &[f32],
@@ -74,6 +74,7 @@ impl Space {
                 near.filter(|row| *row < vectors.count())
                     .chain(indexed..vectors.count())
                     .map(|row| vectors.key(row))
+                    .chain(vectors.nearest(query, FROM_TREES))
                     .collect(),
             )
         });
@@ -175,7 +176,7 @@ mod tests {
         for first in [0, 1400] {
             let cosines = space.cosines(&rows[1500].1, &rows[first..], |(key, _)| *key, |at| at == 3);
             assert!(cosines[1500 - first] > Some(0.99) && cosines[2000 - first].is_some() && cosines[3].is_some());
-            assert!(cosines.iter().flatten().count() <= FROM_TREES + 2);
+            assert!(cosines.iter().flatten().count() <= 2 * FROM_TREES + 2);
         }
     }
 }

@@ -48,7 +48,7 @@ impl Tokenizer {
         let mut best = vec![(0.0, UNKNOWN, last); last + 1];
         for start in (0..last).rev() {
             let known = (start + 1..=last.min(start + LONGEST_PIECE))
-                .filter_map(|end| Some((*self.pieces.get(&hash(word[bounds[start]..bounds[end]].as_bytes()))?, end)));
+                .filter_map(|end| Some((*self.pieces.get(&hash(&word.as_bytes()[bounds[start]..bounds[end]]))?, end)));
             let scored = |((token, score), end): ((u32, f32), usize)| (f64::from(score) + best[end].0, token, end);
             let unknown = scored(((UNKNOWN, UNKNOWN_SCORE), start + 1));
             best[start] = known.map(scored).fold(unknown, |best, other| if other.0 > best.0 { other } else { best });
