@@ -49,6 +49,8 @@ pub enum Request {
     Search(Query),
     /// `Vec<Memory>`, newest first
     List { all: bool, all_projects: bool },
+    /// `(usize, Vec<Memory>)`: how many pass the filters, and the newest of them
+    Browse(Query),
     /// `Vec<Excerpt>`, best first; without a query, the timeline
     History(HistoryQuery),
     /// `Vec<Excerpt>`: a passage, or a conversation's first, with so many of those before and after it

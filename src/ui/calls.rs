@@ -70,18 +70,14 @@ fn of_project(client: Client, id: Option<ProjectId>) -> Result<Client> {
 
 /// The first so many that match, and how many do.
 fn list(client: &Client, query: Query) -> Result<Value> {
-    let (shown, mut found) = (query.limit, Vec::new());
-    if query.text.trim().is_empty() {
-        found.extend(client.list(query.all, false)?.into_iter().filter(|memory| query.admits(memory)));
+    let (total, memories): (usize, Vec<Memory>) = if query.text.trim().is_empty() {
+        client.call(Request::Browse(query))?
     } else {
-        found.extend(
-            client
-                .call::<Vec<Hit>>(Request::Search(Query { limit: MOST_MATCHES, ..query }))?
-                .into_iter()
-                .map(|hit| hit.memory),
-        );
-    }
-    Ok(json!({"total": found.len(), "memories": found[..shown.min(found.len())]}))
+        let shown = query.limit;
+        let hits: Vec<Hit> = client.call(Request::Search(Query { limit: MOST_MATCHES, ..query }))?;
+        (hits.len(), hits.into_iter().take(shown).map(|hit| hit.memory).collect())
+    };
+    Ok(json!({"total": total, "memories": memories}))
 }
 
 fn conversation(client: &Client, id: String) -> Result<Value> {

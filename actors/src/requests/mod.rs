@@ -6,7 +6,11 @@ mod status;
 mod upkeep;
 
 use retold_policy::commands::checked_query;
-use retold_schemas::{Payload, Place, encode, protocol::Request, redact, text};
+use retold_schemas::{
+    Payload, Place, encode,
+    protocol::{Query, Request},
+    redact, text,
+};
 
 pub use self::{changes::Changes, readings::Readings, status::Reporter, upkeep::Upkeep};
 use crate::{Result, injector::Injector, sync::Syncer};
@@ -43,7 +47,10 @@ impl Desks {
                 encode(&changes.about_project(project, Payload::ProjectsMerged { with }).await?)
             }
             Request::Search(query) => encode(&readings.search(place, query).await?),
-            Request::List { all, all_projects } => encode(&readings.list(place, all, all_projects)),
+            Request::List { all, all_projects } => {
+                encode(&readings.list(place, &Query { all, all_projects, limit: usize::MAX, ..Query::default() }).1)
+            }
+            Request::Browse(query) => encode(&readings.list(place, &query)),
             Request::History(query) => encode(&readings.history(place, query).await?),
             Request::Around { id, reach } => encode(&readings.around(id, reach).await?),
             Request::Show { id } => encode(&readings.story(&id)?),

@@ -82,17 +82,12 @@ impl Readings {
         Ok(concerns)
     }
 
-    pub fn list(&self, place: &Place, all: bool, all_projects: bool) -> Vec<Memory> {
+    pub fn list(&self, place: &Place, query: &Query) -> (usize, Vec<Memory>) {
         let fold = &self.store.views().fold;
-        let reach = reach(fold, place, all_projects);
-        let shown = fold
-            .existing()
-            .rev()
-            .map(|record| &record.memory)
-            .filter(|memory| (all || memory.is_active()) && reach.covers(memory));
-        let mut memories: Vec<_> = shown.cloned().collect();
-        memories.sort_by_key(|memory| Reverse(memory.created_at));
-        memories
+        let (reach, all) = (reach(fold, place, query.all_projects), fold.existing().rev().map(|record| &record.memory));
+        let mut found: Vec<_> = all.filter(|memory| query.admits(memory) && reach.covers(memory)).collect();
+        found.sort_by_key(|memory| Reverse(memory.created_at));
+        (found.len(), found.into_iter().take(query.limit).cloned().collect())
     }
 
     pub async fn search(&self, place: &Place, query: Query) -> Result<Vec<Hit>> {
