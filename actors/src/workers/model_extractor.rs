@@ -42,6 +42,10 @@ impl Worker for ModelExtractor {
 
     async fn tick(&mut self, poked: bool) -> Result<Next> {
         let settings = self.config.get();
+        if poked && settings.extractor != Extractor::Embedded {
+            // Or prompts already in the log would miss this batch, and cost a call of their own.
+            self.health.let_pass(&self.store, &[Role::Extractor], Duration::from_secs(2)).await;
+        }
         let waiting: Vec<_> = self.store.views().fold.activity.deferred.iter().take(BATCH).copied().collect();
         let Some(&(first, since)) = waiting.first() else { return self.judge_a_pair(&settings).await };
         if let Ok(left) = u64::try_from(since.0 + GATHERING - clock::now().0)
