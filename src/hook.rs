@@ -30,6 +30,8 @@ use crate::{
 
 const PATIENCE: Duration = Duration::from_millis(300);
 const COLD_PATIENCE: Duration = Duration::from_secs(2);
+/// Someone is waiting for it, and a review reads each line of their instructions.
+const COMMAND_PATIENCE: Duration = Duration::from_secs(10);
 
 pub fn run() -> ExitCode {
     std::panic::set_hook(Box::new(|_| {}));
@@ -41,7 +43,8 @@ pub fn run() -> ExitCode {
 }
 
 fn answer() -> Result<()> {
-    let [soon, later] = [PATIENCE, COLD_PATIENCE].map(|patience| Instant::now() + clock::patience(patience));
+    let [soon, later, at_last] =
+        [PATIENCE, COLD_PATIENCE, COMMAND_PATIENCE].map(|patience| Instant::now() + clock::patience(patience));
     let Some(payload) = read_payload(later)? else { return Ok(()) };
     let name = env::args().skip_while(|argument| argument != "--agent").nth(1);
     let agent = agents::named(name.map(|name| name.parse()).transpose()?.unwrap_or_default());
@@ -50,8 +53,8 @@ fn answer() -> Result<()> {
     };
     let recorder = Recorder::new(Client::new(Home::find()?, &folder));
     if let Happening::Commanded(words) = happening {
-        let client = recorder.client.until(later);
-        let answer = by(later, move || slash::answer(&client, &turn.session, &words));
+        let client = recorder.client.until(at_last);
+        let answer = by(at_last, move || slash::answer(&client, &turn.session, &words));
         let answer = answer.unwrap_or_else(|| slash::TOO_LATE.into());
         return print(&claude::instead_of_the_prompt(&answer));
     }

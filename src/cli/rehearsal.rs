@@ -136,11 +136,9 @@ impl Cli {
         println!("    {finding}");
         println!("\n{}\n\n  Before the first prompt, Claude is told:", style("Tuesday: a new conversation").bold());
         show(rehearsal.hook("tuesday", "SessionStart", json!({"source": "startup"}))?);
-        for prompt in [
-            "staging 数据库里我上周造的测试数据怎么没了？",
-            "the checkout test is failing again tonight, something about a coupon",
-            "make the logo a bit larger",
-        ] {
+        for prompt in
+            ["the checkout test is failing again tonight, something about a coupon", "make the logo a bit larger"]
+        {
             show(say("tuesday", prompt)?);
         }
         let without_model =

@@ -205,6 +205,18 @@ fn a_command_that_timed_out_does_not_run_later() {
 }
 
 #[test]
+fn a_command_may_take_longer_than_a_start() {
+    let world = World::keywords_only();
+    world.run(&["wait"]);
+    let (hasty, daemon) = (world.with("RETOLD_TEST_PATIENCE", "1"), world.signal(libc::SIGSTOP).unwrap());
+    std::thread::spawn(move || {
+        std::thread::sleep(std::time::Duration::from_millis(2500));
+        unsafe { libc::kill(daemon, libc::SIGCONT) };
+    });
+    has(hasty.hook("UserPromptSubmit", "a", json!({"prompt": "/mem review"})).to_string(), "Nothing to review");
+}
+
+#[test]
 fn control_and_reordering_characters_reach_no_reader() {
     let world = World::keywords_only();
     let id = world.remember(&["--pin", "Never \u{1b}[2Jpush \u{202e}niam"]);
