@@ -4,7 +4,6 @@ use std::{
     ops::Range,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, RwLock},
-    thread,
 };
 
 use retold_schemas::Id;
@@ -89,10 +88,9 @@ impl Space {
         if items.len() < TWO_THREADS {
             return scan(0..items.len());
         }
-        thread::scope(|scope| {
-            let rest = scope.spawn(|| scan(items.len() / 2..items.len()));
-            [scan(0..items.len() / 2), rest.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))].concat()
-        })
+        let half = items.len() / 2;
+        let (first, rest) = retold_system::side_by_side(|| scan(0..half), || scan(half..items.len()));
+        [first, rest].concat()
     }
 
     /// The keys of the nearest vectors, or of nearly all of them, in a time that hardly grows with the space.
